@@ -1,0 +1,64 @@
+"""Agents with one interface, and experiments that run thousands of them. Each name loads its module on first use."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gym_bandits  # noqa: F401 (registers the env ids)
+
+if TYPE_CHECKING:
+    from agents.actor_critic import ActorCritic as ActorCritic
+    from agents.bandit_agent import BanditAgent as BanditAgent
+    from agents.base import Agent as Agent
+    from agents.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
+    from agents.evaluation import evaluate as evaluate
+    from agents.exact_gradient import ExactGradient as ExactGradient
+    from agents.experiments.api import compare as compare
+    from agents.experiments.api import load_result as load_result
+    from agents.experiments.api import resume as resume
+    from agents.experiments.api import run as run
+    from agents.experiments.api import sweep as sweep
+    from agents.experiments.api import train as train
+    from agents.experiments.estimators import compare_estimators as compare_estimators
+    from agents.experiments.experiment import Entrant as Entrant
+    from agents.experiments.experiment import Experiment as Experiment
+    from agents.gradient_bandit import GradientBandit as GradientBandit
+    from agents.kernel_agent import KernelAgent as KernelAgent
+    from agents.online import OnlineAgent as OnlineAgent
+    from agents.random_agent import RandomAgent as RandomAgent
+    from agents.reinforce import Reinforce as Reinforce
+    from agents.saving import load as load
+    from agents.sb3 import SB3Agent as SB3Agent
+    from agents.thompson import Thompson as Thompson
+    from agents.ucb import UCB as UCB
+
+_MODULES = {
+    "ActorCritic": "actor_critic",
+    "Agent": "base",
+    "BanditAgent": "bandit_agent",
+    "Entrant": "experiments.experiment",
+    "EpsilonGreedy": "epsilon_greedy",
+    "ExactGradient": "exact_gradient",
+    "Experiment": "experiments.experiment",
+    "GradientBandit": "gradient_bandit",
+    "KernelAgent": "kernel_agent",
+    "OnlineAgent": "online",
+    "RandomAgent": "random_agent",
+    "Reinforce": "reinforce",
+    "SB3Agent": "sb3",
+    "Thompson": "thompson",
+    "UCB": "ucb",
+    "compare_estimators": "experiments.estimators",
+    "evaluate": "evaluation",
+    "load": "saving",
+} | dict.fromkeys(["compare", "load_result", "resume", "run", "sweep", "train"], "experiments.api")
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"agents.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

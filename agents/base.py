@@ -1,0 +1,210 @@
+"""The interface that every agent has, Stable-Baselines3's included."""
+
+import functools
+import inspect
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from os import PathLike
+from typing import Any, NamedTuple, Self
+
+import gymnasium as gym
+import numpy as np
+
+from agents import registry, saving
+from gym_bandits import checks, inspection
+from gym_bandits.checks import Array
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Role
+
+LONGEST_EPISODE = 100_000  # Where an env has no time limit, yet something waits for an episode to end.
+
+OnStep = Callable[[float, bool, bool, dict[str, Any]], object]  # reward, terminated, truncated, info
+
+
+class Budget(NamedTuple):
+    amount: int
+    in_episodes: bool
+
+    @classmethod
+    def of(cls, steps: Any, episodes: Any) -> "Budget":
+        if (steps is None) == (episodes is None):
+            raise ValueError("give a budget of either steps or episodes")
+        name, amount = ("steps", steps) if episodes is None else ("episodes", episodes)
+        return cls(checks.integer(name, amount, 1, checks.MOST_STEPS), episodes is not None)
+
+    @property
+    def unit(self) -> str:
+        return "episodes" if self.in_episodes else "steps"
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As `Agent.learn` takes it."""
+        return {"episodes" if self.in_episodes else "total_timesteps": self.amount}
+
+    def episode_limit(self, env: Env) -> int:
+        """The step at which an episode is cut. A budget in episodes could not end without one."""
+        return inspection.time_limit(env) or (LONGEST_EPISODE if self.in_episodes else 2**62)
+
+
+class Agent(ABC):
+    """A learner tied to one env. `hyperparameters` holds the constructor's other arguments."""
+
+    hyperparameters: dict[str, Any]
+    probability_seconds = 4e-8  # Roughly what one action's probability costs, which sets how often they are logged.
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
+        agent, defaults = super().__new__(cls), _parameters(cls)
+        given = dict(zip(defaults, arguments, strict=False)) | keywords
+        if accepted := cls.accepted_arguments():
+            for name in keywords:
+                checks.choice(f"argument of {cls.__name__}", name, accepted)
+        ignored = {"seed", *list(defaults)[:1]}
+        agent.hyperparameters = {name: value for name, value in (defaults | given).items() if name not in ignored}
+        return agent
+
+    @classmethod
+    def accepted_arguments(cls) -> list[str]:
+        """The constructor's arguments, with those that it hands on to a base class."""
+        own = list(_parameters(cls))
+        if not inspect.getfullargspec(cls.__init__).varkw:
+            return own
+        owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
+        inherited = next(base for base in owner.__mro__[1:] if issubclass(base, Agent)).accepted_arguments()
+        return inherited and list(dict.fromkeys(own + inherited))
+
+    def __init__(self, env: Env | str, seed: int | None = None) -> None:
+        self.env = registry.as_env(env)
+        self.observation_space: Any = self.env.observation_space
+        self.action_space: Any = self.env.action_space
+        self.seed = secrets.randbits(63) if seed is None else checks.integer("seed", seed, 0, checks.MOST_SEED)
+        self.rng = np.random.default_rng([self.seed, Role.AGENT])
+        self.num_timesteps = self.num_episodes = 0
+        self._predict_rng = np.random.default_rng([self.seed, Role.PREDICT])
+        self._env_position: str | None = None
+
+    def learn(
+        self, total_timesteps: int | None = None, *, episodes: int | None = None, on_step: OnStep | None = None
+    ) -> Self:
+        """Train for exactly this many more steps, or episodes.
+
+        `on_step(reward, terminated, truncated, info)` is called for each step, once the agent has learned from it.
+        """
+        budget = Budget.of(total_timesteps, episodes)
+        self.prepare(budget)
+        try:
+            self._learn(budget, on_step)
+            self._env_position = inspection.position(self.env)
+        except Exception:
+            self._raise_if_diverged()
+            raise
+        self._raise_if_diverged()
+        return self
+
+    def prepare(self, budget: Budget) -> None:  # noqa: B027
+        """Settle or refuse whatever depends on the budget."""
+
+    @abstractmethod
+    def _learn(self, budget: Budget, on_step: OnStep | None) -> None: ...
+
+    def action_probabilities(self, observation: Any) -> Array:
+        """[action] for one observation, or [batch, action] for several."""
+        raise NotImplementedError(f"{type(self).__name__} does not give action probabilities")
+
+    def policy_table(self) -> Array:
+        """[observation, action], for Discrete observations: the form that `gym_bandits.exact` takes."""
+        space = self.observation_space
+        if not isinstance(space, gym.spaces.Discrete):
+            raise ValueError(f"a policy table needs Discrete observations, not {space}")
+        return self.action_probabilities(np.arange(space.n) + space.start)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        is_written = type(self).action_probabilities is not Agent.action_probabilities
+        return is_written and isinstance(self.action_space, gym.spaces.Discrete)
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Array, None]:
+        """As in Stable-Baselines3: a sampled action, or the likeliest. It never changes what training does next."""
+        probabilities = self.action_probabilities(observation)
+        if checks.flag("deterministic", deterministic):
+            index = probabilities.argmax(-1)
+        else:
+            index = sample(probabilities, self._predict_rng)
+        return np.asarray(index + self.action_space.start), None
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the policy is no longer made of finite numbers."""
+        return False
+
+    def losses(self) -> dict[str, float]:
+        """The latest figures of the agent's own optimiser, by TensorBoard tag."""
+        return {}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a zip of JSON and arrays, which `agents.load` reads."""
+        saving.save(self, path)
+
+    def get_state(self) -> dict[str, Any]:
+        """What `save` stores: arrays, numbers, text, generators, and lists, tuples and dicts of them."""
+        return {name: value for name, value in vars(self).items() if not saving.is_rebuilt(name, value)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Take back what `get_state` gave, into an agent built with the same arguments."""
+        for name, value in state.items():
+            if isinstance(present := vars(self).get(name), dict) and isinstance(value, dict):
+                present.clear()  # A defaultdict stays one.
+                present.update(value)
+            else:
+                vars(self)[name] = value
+
+    def saved_arguments(self) -> dict[str, Any]:
+        """The arguments with which `load` builds the agent again."""
+        return self.hyperparameters
+
+    def base_archive(self) -> bytes:
+        """Another library's zip, for `save` to add to."""
+        return b""
+
+    def read_base_archive(self, content: bytes) -> None:  # noqa: B027
+        """Take back what `base_archive` gave."""
+
+    def _count(
+        self, budget: Budget, on_step: OnStep | None, reward: float, terminated: bool, truncated: bool, info: Any
+    ) -> int:
+        """Note a step that has been learned from. Returns what it takes from the budget."""
+        self.num_timesteps += 1
+        self.num_episodes += terminated or truncated
+        if on_step:
+            on_step(reward, terminated, truncated, info)
+        return terminated or truncated or not budget.in_episodes
+
+    def _settle(self, **resolved: Any) -> None:
+        """Record what arguments that were left open came to."""
+        self.hyperparameters |= {name: value for name, value in resolved.items() if name in self.hyperparameters}
+
+    def _env_is_as_left(self) -> bool:
+        return self._env_position == inspection.position(self.env)
+
+    def _reset_seed(self) -> int | None:
+        """The seed for joining the env: ours at first, and later only for an env that nobody has seeded."""
+        if self._env_position is None:
+            return self.seed
+        return self.seed + self.num_timesteps if self.env.unwrapped._np_random is None else None
+
+    def _raise_if_diverged(self) -> None:
+        if self.diverged:
+            raise FloatingPointError(f"{type(self).__name__} diverged: its policy is not finite; try a smaller step")
+
+
+def sample(probabilities: Array, rng: np.random.Generator) -> Any:
+    """An index along the last axis for each row."""
+    return (probabilities.cumsum(-1)[..., :-1] <= rng.random((*probabilities.shape[:-1], 1))).sum(-1)
+
+
+@functools.cache
+def _parameters(cls: Any) -> dict[str, Any]:
+    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+    return {one.name: one.default for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}

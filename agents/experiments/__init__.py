@@ -1,0 +1,1 @@
+"""Many runs: planning, scheduling, recording, storage, statistics, TensorBoard and plots."""

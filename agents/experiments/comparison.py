@@ -1,0 +1,115 @@
+"""Several agents' results, and what can fairly be said about them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agents.experiments import statistics, tables
+from agents.experiments.experiment import Experiment
+from agents.experiments.result import Result
+from gym_bandits import checks
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Mapping[str, Result]):
+    """Results by label. `failures` holds the error of each agent that has none."""
+
+    experiment: Experiment
+    results: dict[str, Result]
+    failures: dict[str, Exception] = field(default_factory=dict)
+    folder: Path | None = None
+
+    def __getitem__(self, label: str) -> Result:
+        return self.results[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    @property
+    def score(self) -> str:
+        """The experiment's choice, or else the most telling figure that every run has."""
+        first = next(iter(self.values())).per_run
+        natural = ["mean_reward"] if "regret" in first else ["final_value", "final_return", "mean_reward"]
+        return next(
+            name
+            for name in [self.experiment.score or natural[0], *natural]
+            if not any(np.isnan(result.per_run.get(name, np.nan)).any() for result in self.values())
+        )
+
+    def groups(self) -> list[list[Result]]:
+        """Sets of results that may stand side by side, of which the first has every agent.
+
+        Where runs face different problems, each set is cut to the same runs.
+        """
+        results = list(self.values())
+        counts = sorted({result.runs for result in results})
+        if all(len(result.segments) == 1 for result in results):
+            return [results]
+        return [[result.first(count) for result in results if result.runs >= count] for count in counts]
+
+    def rows(self) -> list[list[dict[str, Any]]]:
+        """For each group, a row of figures for each agent."""
+        return [_rows(group, self.score) for group in self.groups()]
+
+    def summary(self) -> Any:
+        """The table, as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(tables.flat(self.rows(), self.score))
+
+    def frame(self) -> Any:
+        """A pandas DataFrame with a row for each run of each agent."""
+        import pandas as pd
+
+        frames = [pd.DataFrame({"agent": label, "run": r.outcome.runs} | r.per_run) for label, r in self.items()]
+        return pd.concat(frames, ignore_index=True)
+
+    def curves(self) -> Any:
+        """A pandas DataFrame with a row for each point of each curve."""
+        import pandas as pd
+
+        return pd.DataFrame(tables.curve_rows(self.groups()), columns=tables.CURVE_COLUMNS)
+
+    def plot(self, tag: str | None = None, ax: Any = None) -> Any:
+        """Draw a tag's curves, over the runs that all agents share, onto matplotlib Axes, and return those."""
+        from agents.experiments import plots
+
+        group = self.groups()[0]
+        known = dict.fromkeys(name for result in group for name in result.tags)
+        tag = plots.main_tags(self)[0] if tag is None else checks.choice("tag", tag, known)
+        return plots.draw_curves(plots.axes(ax), group, tag, self.experiment.budget.unit, legend=True)
+
+    def tables(self) -> list[tables.Table]:
+        return tables.summary(self)
+
+    def __repr__(self) -> str:
+        return tables.as_text(self.tables())
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(self.tables())
+
+
+def _rows(group: list[Result], score: str) -> list[dict[str, Any]]:
+    scores = {result.label: result.per_run[score] for result in group}
+    best = max(scores, key=lambda label: scores[label].mean())
+    p_values, rows = statistics.paired_p_values(scores), []
+    for result in group:
+        label, per_run = result.label, result.per_run
+        p_value = p_values.get(frozenset((label, best)), np.nan)
+        difference = statistics.paired_difference(scores[label], scores[best])
+        is_worse = p_value < statistics.LEVEL and difference.value < 0
+        rows.append(
+            {"agent": label, "runs": result.runs}
+            | {"mean": statistics.mean(scores[label]), "iqm": statistics.interquartile_mean(scores[label])}
+            | {name: statistics.mean(per_run[name]) for name in ("regret", "final_value") if name in per_run}
+            | {"seconds_per_run": result.outcome.seconds / result.runs, "diverged": int(per_run["diverged"].sum())}
+            | {"difference": difference, "p_value": p_value}
+            | {"verdict": "highest" if label == best else "worse" if is_worse else "not established"}
+        )
+    return rows

@@ -1,0 +1,106 @@
+"""TensorBoard's event files, written with its own protocol buffers and without torch or TensorFlow."""
+
+import io
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.custom_scalar import layout_pb2
+from tensorboard.plugins.custom_scalar import metadata as custom_scalars
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboard.util.tensor_util import make_tensor_proto
+
+from agents import registry
+from agents.experiments.outcome import Points
+from agents.experiments.result import Result
+from agents.files import write_atomically
+
+_MOST_POINTS = 1000  # TensorBoard drops the rest unevenly.
+
+
+def write_curves(folder: Path, shown: Result, others: list[Result]) -> None:
+    """`shown` goes under the common tags. Means over more problems than every agent met go under tags of their own."""
+    series = {tag: (x, y) for tag, (x, y) in shown.outcome.losses.items()}
+    for prefix, result in [("", shown), *((f"over_{result.runs}_runs/", result) for result in others)]:
+        for tag in result.tags:
+            x, mean, low, high = result.curve(tag)
+            series[prefix + tag] = x, mean
+            if not prefix:
+                known = np.isfinite(low)
+                series[f"uncertainty/{tag}/low"] = x, np.where(known, low, mean)
+                series[f"uncertainty/{tag}/high"] = x, np.where(known, high, mean)
+    _write(folder, "1.curves", _scalars(series))
+
+
+def write_score(folder: Path, result: Result, score: str) -> None:
+    """The agent's row of the HParams tab. With no fixed list of columns, TensorBoard shows those of all agents."""
+    names = {"agent": registry.name_of(result.entrant.agent), "env": registry.name_of(result.experiment.env)}
+    values = {name: v if isinstance(v, int | float | str) else str(v) for name, v in result.hyperparameters.items()}
+    row = hparams_pb(
+        values | names | {"runs": result.runs, "score": score}, trial_id=f"{folder.parent.name}/{result.label}"
+    )
+    final = {"final/score": ([result.experiment.budget.amount], [result.per_run[score].mean()])}
+    _write(folder, "2.score", [_event(0, row), _event(0, _layout(result.tags)), *_scalars(final)])
+
+
+def write_live(folder: Path, points: Points, written: dict[str, int]) -> None:
+    """Append the first run's new points, under `live/`. `written` holds the last step of each tag."""
+    news = {}
+    for tag, (xs, ys) in points.items():
+        fresh = [index for index, x in enumerate(xs) if x > written.get(tag, 0)]
+        news[f"live/{tag}"] = [xs[index] for index in fresh], [ys[index] for index in fresh]
+    with _path(folder, "0.live").open("ab" if written else "wb") as file:
+        file.write(_records(_scalars(news), with_header=not written))
+    written.update({tag: max(xs[-1], written.get(tag, 0)) for tag, (xs, _) in points.items() if xs})
+
+
+def _scalars(series: dict[str, Any]) -> list[Any]:
+    now = time.time()
+    events: dict[int, Any] = defaultdict(lambda: Event(wall_time=now))
+    for tag, (xs, ys) in series.items():
+        kept = np.linspace(len(xs) - 1, 0, min(len(xs), _MOST_POINTS)).round().astype(int)
+        for x, y in zip(np.asarray(xs, int)[kept].tolist(), np.clip(ys, -3e38, 3e38)[kept].tolist(), strict=True):
+            events[x].step = x
+            events[x].summary.value.add(tag=tag, simple_value=y)
+    return [events[x] for x in sorted(events)]
+
+
+def _layout(tags: list[str]) -> Any:
+    """The Custom Scalars tab: each tag's mean with its band."""
+    layout = layout_pb2.Layout()
+    category = layout.category.add(title="Mean over runs, with 95% bands")
+    for tag in tags:
+        band = {"lower": f"uncertainty/{tag}/low", "upper": f"uncertainty/{tag}/high"}
+        category.chart.add(title=tag).margin.series.add(value=tag, **band)
+    value = Summary.Value(
+        tag=custom_scalars.CONFIG_SUMMARY_TAG,
+        metadata=custom_scalars.create_summary_metadata(),
+        tensor=make_tensor_proto(layout.SerializeToString()),
+    )
+    return Summary(value=[value])
+
+
+def _event(step: int, summary: Any) -> Any:
+    return Event(wall_time=time.time(), step=step, summary=summary)
+
+
+def _records(events: Iterable[Any], with_header: bool = True) -> bytes:
+    buffer = io.BytesIO()
+    writer = RecordWriter(buffer)
+    for event in [Event(wall_time=time.time(), file_version="brain.Event:2")] * with_header + list(events):
+        writer.write(event.SerializeToString())
+    return buffer.getvalue()
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / f"events.out.tfevents.{name}"
+
+
+def _write(folder: Path, name: str, events: Iterable[Any]) -> None:
+    write_atomically(_path(folder, name), _records(events))

@@ -1,0 +1,208 @@
+"""What an experiment is. The commands, the files and the Python functions all come here to be checked."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from agents import registry
+from agents.base import Budget
+from agents.experiments import presets, tally
+from agents.experiments.job import Job
+from agents.experiments.problem import Problem
+from gym_bandits import checks
+
+SCORES = ("final_value", "final_return", "mean_return", "mean_reward", "late_reward", "optimal_action")
+TAGS = (*tally.TAGS, "exact/value", "exact/entropy")
+MOST_RUNS = 10_000_000
+MOST_AGENTS = 1000
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """An agent in an experiment. `grid` lists values to try for some arguments; `runs` overrides the experiment's."""
+
+    agent: Any
+    kwargs: dict[str, Any] = field(default_factory=dict)
+    label: str | None = None
+    runs: int | None = None
+    grid: dict[str, Sequence[Any]] = field(default_factory=dict)
+
+    def settings(self) -> list[dict[str, Any]]:
+        """Each point of the grid."""
+        return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
+
+    def at(self, setting: dict[str, Any]) -> "Entrant":
+        return replace(self, kwargs=self.kwargs | setting, label=f"{self.label} {spell(setting)}".strip(), grid={})
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """The fields are the keys of an experiment file."""
+
+    env: Any
+    agents: Sequence[Any]
+    runs: int = 1
+    steps: int | None = None
+    episodes: int | None = None
+    seed: int = 0
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    first_run: int = 0
+    tuned: bool = True
+    points: int = 1000
+    exact_points: int | None = None
+    score: str | None = None
+    sweep: bool = False
+    search_runs: int | None = None
+    title: str = ""
+    plot: Sequence[str] = ()
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(self.steps, self.episodes)
+
+    def checked(self) -> "Experiment":
+        """A copy with every field of the right kind, and each agent an `Entrant` with a label and its runs."""
+        for tag in _listed("plot", self.plot):
+            checks.choice("plot tag", tag, TAGS)
+        entrants = [_entrant(agent) for agent in _listed("agents", self.agents)]
+        checks.integer("the number of agents", len(entrants), 1, MOST_AGENTS)
+        runs = checks.integer("runs", self.runs, 1, MOST_RUNS)
+        entrants = [replace(entrant, runs=entrant.runs or runs) for entrant in _labelled(entrants)]
+        checks.fits("the number of agents in the grids", sum(len(e.settings()) for e in entrants), most=MOST_AGENTS)
+        return replace(
+            self,
+            agents=entrants,
+            runs=runs,
+            **{self.budget.unit: self.budget.amount},  # type: ignore[arg-type]
+            seed=checks.integer("seed", self.seed, 0, checks.MOST_SEED),
+            env_kwargs=_table("env_kwargs", self.env_kwargs),
+            first_run=checks.integer("first_run", self.first_run, 0, 10**15),
+            tuned=checks.flag("tuned", self.tuned),
+            points=checks.integer("points", self.points, 1, 100_000),
+            exact_points=_optional_count("exact_points", self.exact_points, 0, 10_000),
+            score=None if self.score is None else checks.choice("score", self.score, SCORES),
+            sweep=checks.flag("sweep", self.sweep),
+            search_runs=_optional_count("search_runs", self.search_runs, 1, MOST_RUNS),
+            title=_text("title", self.title),
+        )
+
+    def expanded(self) -> "Experiment":
+        """A copy with one entrant for each point of each grid."""
+        entrants = [entrant.at(setting) for entrant in self.agents for setting in entrant.settings()]
+        return replace(self, agents=entrants, sweep=False, search_runs=None).checked()
+
+    def with_presets(self) -> "Experiment":
+        """A copy whose arguments include the shipped presets, so that it no longer depends on them."""
+        if not self.tuned:
+            return self
+        agents = [replace(e, kwargs=presets.under(self.env, e.agent, e.kwargs, e.grid)) for e in self.agents]
+        return replace(self, agents=agents, tuned=False)
+
+    def jobs(self, may_import: bool = True) -> list[Job]:
+        """Each entrant's job. An env and each agent are built here, so that a mistake shows before any work."""
+        with naming("env"):
+            problem = Problem(registry.env_source(self.env, may_import), self.env_kwargs)
+            problem.example  # noqa: B018
+        jobs = []
+        for entrant in self.agents:
+            with naming(f"agent {entrant.label!r}"):
+                cls, arguments = registry.agent_class(entrant.agent, may_import), entrant.kwargs
+                if entrant.agent in registry.SB3_NAMES:
+                    arguments = arguments | {"algorithm": entrant.agent}
+                runs = range(self.first_run, self.first_run + entrant.runs)
+                jobs.append(Job(problem, cls, arguments, self.budget, self.seed, runs, self.points, self.exact_points))
+                self._require_score(jobs[-1])
+        return jobs
+
+    def resolved(self, jobs: list[Job]) -> "Experiment":
+        """A copy that spells out each agent's defaults."""
+        entrants = []
+        for entrant, job in zip(self.agents, jobs, strict=True):
+            arguments = dict(job.template.hyperparameters)
+            if job.agent_class.__module__.startswith("agents."):
+                agent = arguments.pop("algorithm", registry.name_of(job.agent_class))
+                entrant = replace(entrant, agent=agent, kwargs=arguments)
+            entrants.append(entrant)
+        return replace(self, agents=entrants)
+
+    def _require_score(self, job: Job) -> None:
+        job.template  # noqa: B018
+        if self.score == "final_value" and not job.exact_point_count:
+            raise ValueError("score 'final_value' needs a model, action probabilities and exact_points above 0")
+        if self.score == "optimal_action" and not job.problem.example.is_bandit:
+            raise ValueError("score 'optimal_action' needs one of this library's bandits")
+
+
+@contextmanager
+def naming(place: object) -> Iterator[None]:
+    """Say where a mistake is."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{place}: {error}") from error
+
+
+def spell(arguments: dict[str, Any]) -> str:
+    """As they are typed on the command line."""
+    return " ".join(
+        f"{name}={value:.6g}" if type(value) is float else f"{name}={value}" for name, value in arguments.items()
+    )
+
+
+def _entrant(agent: Any) -> Entrant:
+    if isinstance(agent, tuple) and len(agent) == 2:
+        agent = Entrant(*agent)
+    entrant = agent if isinstance(agent, Entrant) else Entrant(agent)
+    if not isinstance(entrant.agent, str | type):
+        raise ValueError(f"agent must be a name, a class, a (name, kwargs) pair or an Entrant, not {entrant.agent!r}")
+    with naming(f"agent {registry.name_of(entrant.agent)!r}"):
+        kwargs = _table("kwargs", entrant.kwargs)
+        grid = {name: _listed(f"grid.{name}", values) for name, values in _table("grid", entrant.grid).items()}
+        for name, values in grid.items():
+            if name in kwargs or not values:
+                raise ValueError(f"grid.{name} needs at least one value, and none in kwargs")
+        checks.fits("the size of the grid", *map(len, grid.values()), most=MOST_AGENTS)
+        if "seed" in kwargs | grid:
+            raise ValueError("seed belongs to the experiment, which gives each run its own")
+        label = None if entrant.label is None else _text("label", entrant.label)
+        return Entrant(entrant.agent, kwargs, label, _optional_count("runs", entrant.runs, 1, MOST_RUNS), dict(grid))
+
+
+def _labelled(entrants: list[Entrant]) -> Iterator[Entrant]:
+    """By default a label is the agent's name, and whatever sets it apart from others of that name."""
+    taken = set()
+    for entrant in entrants:
+        label = entrant.label
+        if not label:
+            rivals = [other.kwargs for other in entrants if other.agent == entrant.agent]
+            own = {k: v for k, v in entrant.kwargs.items() if any(repr(r.get(k, ...)) != repr(v) for r in rivals)}
+            label = f"{registry.name_of(entrant.agent).rpartition(':')[2].rpartition('.')[2]} {spell(own)}".strip()
+        unique = next(name for copy in itertools.count(1) if (name := label + f" ({copy})" * (copy > 1)) not in taken)
+        taken.add(unique)
+        yield replace(entrant, label=unique)
+
+
+def _table(name: str, value: Any) -> dict[str, Any]:
+    if value is not None and not (isinstance(value, dict) and all(isinstance(key, str) for key in value)):
+        raise ValueError(f"{name} must be a table of names and values, not {value!r}")
+    return dict(value or {})
+
+
+def _listed(name: str, value: Any) -> list[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, str) or not isinstance(value, Sequence):
+        raise ValueError(f"{name} must be a list, not {value!r}")
+    checks.fits(f"the length of {name}", len(value), most=MOST_AGENTS)
+    return list(value)
+
+
+def _text(name: str, value: Any) -> str:
+    if not isinstance(value, str) or len(value) > 1000:
+        raise ValueError(f"{name} must be text of at most 1,000 characters, not {value!r:.40}")
+    return " ".join("".join(char if char.isprintable() else " " for char in value).split())
+
+
+def _optional_count(name: str, value: Any, low: int, high: int) -> int | None:
+    return None if value is None else checks.integer(name, value, low, high)

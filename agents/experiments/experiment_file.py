@@ -1,0 +1,85 @@
+"""Experiments as TOML."""
+
+import tomllib
+from dataclasses import MISSING, fields
+from importlib import metadata, resources
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from agents import registry
+from agents.experiments.experiment import Entrant, Experiment, naming
+from gym_bandits import checks
+from gym_bandits.mdp import FiniteMDP
+
+FORMAT = 1
+FIGURES = Path(str(resources.files(__package__))) / "figures"
+_VERSIONED = ("gymnasium-bandits", "gymnasium", "numpy", "numba", "stable-baselines3", "torch")
+
+
+def figures() -> dict[str, Path]:
+    """The shipped experiments, by name."""
+    return {path.stem: path for path in sorted(FIGURES.glob("*.toml"))}
+
+
+def read(path: str | PathLike[str]) -> Experiment:
+    with naming(path):
+        try:
+            table = _decoded(tomllib.loads(Path(path).read_text("utf-8-sig")))
+        except UnicodeDecodeError:
+            raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
+        if checks.integer("format", table.pop("format", FORMAT), 1, 10**9) > FORMAT:
+            raise ValueError(f"its format is newer than this version's, {FORMAT}; upgrade")
+        table.pop("versions", None)
+        _require_keys(Experiment, table)
+        if isinstance(table["agents"], list):
+            for index, entry in enumerate(table["agents"]):
+                if isinstance(entry, dict):
+                    with naming(f"agents[{index}]"):
+                        table["agents"][index] = Entrant(**_require_keys(Entrant, entry))
+        return Experiment(**table).checked()
+
+
+def text(experiment: Experiment, versions: bool = True) -> str:
+    table = {"format": FORMAT} | _given(experiment) | {"agents": [_given(entrant) for entrant in experiment.agents]}
+    return tomli_w.dumps(
+        table | ({"versions": {name: metadata.version(name) for name in _VERSIONED}} if versions else {})
+    )
+
+
+def _require_keys(cls: Any, table: dict[str, Any]) -> dict[str, Any]:
+    for key in table:
+        checks.choice("key", key, [field.name for field in fields(cls)])
+    for field in fields(cls):
+        if field.default is field.default_factory is MISSING and field.name not in table:  # type: ignore[comparison-overlap]
+            raise ValueError(f"the key {field.name!r} is missing")
+    return table
+
+
+def _given(record: Any) -> dict[str, Any]:
+    values = {field.name: getattr(record, field.name) for field in fields(record) if field.name != "agents"}
+    return {name: _encoded(value) for name, value in values.items() if value not in (None, "", {}, (), [])}
+
+
+def _encoded(value: Any) -> Any:
+    """TOML has no null, so the text "None" stands for it. A class or function is written by name."""
+    value = value.to_dict() if isinstance(value, FiniteMDP) else value
+    if isinstance(value, dict):
+        return {str(key): _encoded(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_encoded(item) for item in value]
+    if callable(value):
+        return registry.name_of(value).rpartition("torch.nn.modules.activation:")[2]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value if isinstance(value, int | float | str) else "None" if value is None else registry.name_of(type(value))
+
+
+def _decoded(value: Any, is_argument: bool = False) -> Any:
+    if isinstance(value, dict):
+        return {k: _decoded(v, is_argument or k in ("kwargs", "env_kwargs", "grid")) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_decoded(item, is_argument) for item in value]
+    return None if is_argument and value == "None" else value

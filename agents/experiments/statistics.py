@@ -1,0 +1,80 @@
+"""Intervals and tests. Runs are independent, and two agents' runs with the same number are a pair."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_bandits.checks import Array
+
+LEVEL = 0.05
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval, whose ends are NaN where there is none."""
+
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        margin = (self.high - self.low) / 2
+        return f"{self.value:.4g}" + ("" if np.isnan(margin) else f" ± {float(f'{margin:.2g}'):g}")
+
+
+def margin(standard_error: Any, count: Any) -> Any:
+    """Half the width of Student's interval; NaN for a single run."""
+    from scipy.special import stdtrit  # `scipy.stats` takes longer to import than most experiments take to run.
+
+    counts, places = np.unique(count, return_inverse=True)
+    return standard_error * stdtrit(counts - 1.0, 1 - LEVEL / 2)[places]
+
+
+def mean(values: Array) -> Estimate:
+    with np.errstate(all="ignore"):
+        return _estimate(values.mean(), _standard_error(values), len(values))
+
+
+def interquartile_mean(values: Array) -> Estimate:
+    """The mean of the middle half, with the interval of Tukey and McLaughlin from the winsorised deviation."""
+    cut = len(values) // 4
+    middle = np.sort(values)[cut : len(values) - cut]
+    with np.errstate(all="ignore"):
+        spread = _standard_error(values.clip(middle[0], middle[-1])) * np.sqrt(len(values) * (len(values) - 1))
+        return _estimate(middle.mean(), spread / np.sqrt(len(middle) * (len(middle) - 1)), len(middle))
+
+
+def paired_difference(one: Array, other: Array) -> Estimate:
+    return mean(_differences(one, other))
+
+
+def paired_p_values(scores: Mapping[str, Array]) -> dict[frozenset[str], float]:
+    """Paired t-tests with Holm's correction. It covers all pairs, since the best agent is picked from the same data."""
+    raw = {frozenset(pair): _p_value(_differences(*map(scores.get, pair))) for pair in combinations(scores, 2)}
+    ranked = sorted(raw, key=raw.__getitem__)
+    adjusted = np.maximum.accumulate([raw[pair] * (len(raw) - rank) for rank, pair in enumerate(ranked)])
+    return dict(zip(ranked, np.minimum(adjusted, 1).tolist(), strict=True))
+
+
+def _differences(one: Any, other: Any) -> Array:
+    shared = min(len(one), len(other))
+    with np.errstate(invalid="ignore"):
+        return np.asarray(one[:shared] - other[:shared])
+
+
+def _p_value(differences: Array) -> float:
+    from scipy.special import stdtr
+
+    with np.errstate(all="ignore"):
+        p = 2 * stdtr(len(differences) - 1, -abs(differences.mean() / _standard_error(differences)))
+    return 1.0 if np.isnan(p) else float(p)
+
+
+def _standard_error(values: Array) -> Any:
+    return values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else np.float64("nan")
+
+
+def _estimate(value: float, standard_error: float, count: int) -> Estimate:
+    half = float(margin(standard_error, count))
+    return Estimate(float(value), float(value) - half, float(value) + half)

@@ -1,0 +1,202 @@
+"""The compiled half of the recorder: running totals for each run, and sums over runs at each point of the curves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.base import Budget
+from agents.loop import Step
+from gym_bandits.arithmetic import reorderable_add
+from gym_bandits.checks import Array
+from gym_bandits.compiled import entry, inline
+
+TAGS = (
+    "online/reward",
+    "online/return",
+    "online/optimal_action",
+    "online/regret",
+    "online/truncated",
+    "rollout/ep_rew_mean",
+    "rollout/ep_len_mean",
+)
+_REWARD, _RETURN, _OPTIMAL, _REGRET, _TRUNCATED, _RECENT_RETURN, _RECENT_LENGTH = range(len(TAGS))
+WINDOW = 100  # Episodes in SB3's `rollout/` means.
+_RING = 127  # A mask: the totals at the ends of the last 128 episodes are kept.
+
+
+def edges(budget: int, points: int) -> Array:
+    """Evenly spaced readings of the clock, the last of which is the budget."""
+    points = min(points, budget)
+    return -(-np.arange(1, points + 1) * budget // max(points, 1))
+
+
+class Total(NamedTuple):
+    now: Array  # [run]
+    marked: Array  # At the last point.
+
+    def take(self, run: int) -> float:
+        """What has been added since the last point."""
+        added = self.now[run] - self.marked[run]
+        self.marked[run] = self.now[run]
+        return float(added)
+
+
+class Tally(NamedTuple):
+    edges: Array  # The clock at each point, and then −1.
+    next_point: Array  # [run], kept for the first of the runs that step together.
+    reward: Total
+    optimal: Total
+    truncated: Total
+    regret: Array  # [run]
+    marked: Array  # [run]: at the last point, the count that the budget is not in.
+    past_reward: Array  # [episode & _RING, run]: the totals at the end of that episode.
+    past_steps: Array
+    sums: Array  # [point, tag]: a shift that keeps precision; then the count, sum and sum of squares of value − shift.
+    values: Array  # [run]: working space.
+    in_episodes: bool
+    is_bandit: bool
+
+    @classmethod
+    def blank(cls, runs: int, budget: Budget, points: int, is_bandit: bool) -> "Tally":
+        clocks = edges(budget.amount, points)
+        reward, optimal, truncated = (Total(np.zeros(runs), np.zeros(runs)) for _ in range(3))
+        return cls(
+            np.append(clocks, -1),
+            np.zeros(runs, np.int64),
+            reward,
+            optimal,
+            truncated,
+            regret=np.zeros(runs),
+            marked=np.zeros(runs, np.int64),
+            past_reward=np.zeros((_RING + 1, runs)),
+            past_steps=np.zeros((1 if is_bandit else _RING + 1, runs), np.int64),
+            sums=np.zeros((len(clocks), len(TAGS), 4)),
+            values=np.zeros(runs),
+            in_episodes=budget.in_episodes,
+            is_bandit=is_bandit,
+        )
+
+    def record(self, step: Step, runs: range) -> None:
+        first = runs.start
+        for run in runs:
+            self.reward.now[run] += step.reward[run]
+        if self.is_bandit:  # Every run ends an episode at every step, so this is the same without branches.
+            slot = step.episodes[first] & _RING
+            for run in runs:
+                self.past_reward[slot, run] = self.reward.now[run]
+            for run in runs:
+                self.regret[run] += step.regret[run]
+                self.optimal.now[run] += 1.0 if step.regret[run] == 0 else 0.0
+        else:
+            for run in runs:
+                if step.terminated[run] or step.truncated[run]:
+                    slot = step.episodes[run] & _RING
+                    self.past_reward[slot, run], self.past_steps[slot, run] = self.reward.now[run], step.steps[run]
+                    self.truncated.now[run] += not step.terminated[run]
+        point = self.next_point[first]
+        if self.edges[point] == (step.episodes[first] if self.in_episodes else step.steps[first]):
+            span = self.edges[point] - (self.edges[point - 1] if point else 0)
+            if self.is_bandit:
+                self.mark_pulls(self.sums[point], span, step.episodes[first], runs)
+            else:
+                self.mark_episodes(self.sums[point], span, step, runs)
+            self.next_point[first] += 1
+
+    def mark_pulls(self, sums: Array, span: int, pulls: int, runs: range) -> None:
+        values, window = self.values, min(pulls, WINDOW)
+        for run in runs:
+            values[run] = self.reward.take(run) / span
+        _add(sums[_REWARD], values, runs)
+        for run in runs:
+            values[run] = self.optimal.take(run) / span
+        _add(sums[_OPTIMAL], values, runs)
+        _add(sums[_REGRET], self.regret, runs)
+        for run in runs:
+            values[run] = (self.reward.now[run] - self.past_reward[(pulls - window) & _RING, run]) / window
+        _add(sums[_RECENT_RETURN], values, runs)
+
+    def mark_episodes(self, sums: Array, span: int, step: Step, runs: range) -> None:
+        for run in runs:
+            count = step.steps[run] if self.in_episodes else step.episodes[run]
+            since, reward, truncated = count - self.marked[run], self.reward.take(run), self.truncated.take(run)
+            steps, episodes = (since, span) if self.in_episodes else (span, since)
+            self.marked[run] = count
+            _add_one(sums[_REWARD], reward / steps)
+            if self.in_episodes:
+                _add_one(sums[_RETURN], reward / episodes)
+            if episodes:
+                _add_one(sums[_TRUNCATED], truncated / episodes)
+            if step.episodes[run]:
+                _add_one(sums[_RECENT_RETURN], recent_mean(self.past_reward, step.episodes[run], run))
+                _add_one(sums[_RECENT_LENGTH], recent_mean(self.past_steps, step.episodes[run], run))
+
+    def curves(self) -> dict[str, Array]:
+        """For each tag with data: [4, point], holding the clock, and the count, mean and squared deviations of runs."""
+        shift, count, total, squares = self.sums.transpose(2, 1, 0)
+        offset = total / np.maximum(count, 1)
+        clock = np.broadcast_to(self.edges[:-1], count.shape)
+        rows = np.stack([clock, count, shift + offset, np.maximum(squares - total * offset, 0)], 1)
+        if self.is_bandit:
+            rows[_RECENT_LENGTH] = rows[_REWARD] * [[1], [1], [0], [0]] + [[0], [0], [1], [0]]
+            rows[_RETURN] = rows[_REWARD] * self.in_episodes
+        return {tag: row for tag, row in zip(TAGS, rows, strict=True) if row[1].any()}
+
+    def per_run(self, step: Step) -> dict[str, Array]:
+        """NaN stands for a return in a run that finished no episode."""
+        runs, episodes = np.arange(len(self.regret)), np.where(step.episodes > 0, step.episodes, np.nan)
+        with np.errstate(invalid="ignore"):
+            final_return = recent_mean(self.past_reward, step.episodes, runs)
+        own = (
+            {"optimal_action": self.optimal.now / step.steps, "regret": self.regret}
+            if self.is_bandit
+            else {"truncated": self.truncated.now / episodes}
+        )
+        return own | {
+            "mean_reward": self.reward.now / step.steps,
+            "mean_return": self.past_reward[step.episodes & _RING, runs] / episodes,
+            "final_return": final_return,
+            "steps": step.steps,
+            "episodes": step.episodes,
+        }
+
+
+@inline
+def recent_mean(past: Array, episodes: Any, run: Any) -> Any:
+    """The mean over the last 100 episodes, from totals at their ends."""
+    window = np.minimum(episodes, WINDOW)
+    return (past[episodes & _RING, run] - past[(episodes - window) & _RING, run]) / window
+
+
+@inline
+def _add(sums: Array, values: Array, runs: range) -> None:
+    shift = sums[0] if sums[1] else values[runs.start]
+    total = squares = 0.0
+    for run in runs:
+        total = reorderable_add(total, values[run] - shift)
+        squares = reorderable_add(squares, (values[run] - shift) ** 2)
+    _accumulate(sums, shift, len(runs), total, squares)
+
+
+@inline
+def _add_one(sums: Array, value: float) -> None:
+    shift = sums[0] if sums[1] else value
+    _accumulate(sums, shift, 1, value - shift, (value - shift) ** 2)
+
+
+@inline
+def _accumulate(sums: Array, shift: float, count: int, total: float, squares: float) -> None:
+    sums[0] = shift
+    sums[1] += count
+    sums[2] += total
+    sums[3] += squares
+
+
+@entry
+def replay(tally: Tally, step: Step, tape: Array) -> None:
+    """Record the steps of one run that was played in Python: rows of reward, terminated, truncated and regret."""
+    for row in range(len(tape)):
+        step.reward[0], step.regret[0] = tape[row, 0], tape[row, 3]
+        step.terminated[0], step.truncated[0] = tape[row, 1] > 0, tape[row, 2] > 0
+        step.steps[0] += 1
+        step.episodes[0] += step.terminated[0] or step.truncated[0]
+        tally.record(step, range(np.uint64(0), np.uint64(1)))

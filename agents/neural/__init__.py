@@ -1,0 +1,1 @@
+"""REINFORCE with a network. Acting is NumPy; torch differentiates the same weights."""

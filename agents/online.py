@@ -1,0 +1,82 @@
+"""Agents that act and update one step at a time, and the Python loop that drives them on any env."""
+
+import copy
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from agents import spaces
+from agents.base import Agent, Budget, OnStep
+from gym_bandits import checks
+from gym_bandits.checks import Array
+
+
+class OnlineAgent(Agent):
+    """Write `act` and `update`, and draw random numbers from `self.rng`.
+
+    Add `action_probabilities` to get exact values in the logs, and a faster `predict`.
+    """
+
+    _observation: Any = None  # Where `learn` left off, and how far into the episode.
+    _age = 0
+
+    @abstractmethod
+    def act(self, observation: Any) -> Any:
+        """The action to try."""
+
+    @abstractmethod
+    def update(
+        self, observation: Any, action: Any, reward: float, next_observation: Any, terminated: bool, truncated: bool
+    ) -> None:
+        """Learn from one step, whether or not `act` chose its action."""
+
+    def abandon_episode(self) -> None:
+        """Called when the episode under way will not go on, because someone else has moved the env."""
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Array, None]:
+        if self.gives_probabilities:
+            return super().predict(observation, state, episode_start, deterministic)
+        # `act` may change the agent, so a copy acts.
+        shared: dict[int, Any] = {id(part): part for part in (self.env, self.observation_space, self._predict_rng)}
+        double = copy.deepcopy(self, shared | {id(self.rng): self._predict_rng})
+        double.action_space.seed(int(self._predict_rng.integers(2**32)))
+        batch = spaces.unbatch(self.observation_space, observation)
+        return np.asarray(double.act(observation) if batch is None else [double.act(one) for one in batch]), None
+
+    @property
+    def diverged(self) -> bool:
+        if self._observation is None or not self.gives_probabilities:
+            return False
+        return not np.isfinite(self.action_probabilities(self._observation)).all()
+
+    def _join_env(self) -> bool:
+        """Carry on where `learn` left off if the env is as it was left, and otherwise reset it. True after a reset."""
+        if self._observation is not None and self._env_is_as_left():
+            return False
+        self._observation, self._age = self.env.reset(seed=self._reset_seed())[0], 0
+        self.env.np_random  # noqa: B018 (an env that ignores its seed gets a generator, to tell it from a new one)
+        self.abandon_episode()
+        return True
+
+    def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
+        self._join_env()
+        limit, spent = budget.episode_limit(self.env), 0
+        while spent < budget.amount:
+            observation = copy.copy(self._observation)  # Some envs write each observation into the same array.
+            action = self.act(observation)
+            self._observation, reward, terminated, truncated, info = self.env.step(action)
+            reward, self._age = checked_reward(reward), self._age + 1
+            terminated, truncated = bool(terminated), bool(truncated) or self._age >= limit
+            self.update(observation, action, reward, self._observation, terminated, truncated)
+            if terminated or truncated:
+                self._observation, self._age = self.env.reset()[0], 0
+            spent += self._count(budget, on_step, reward, terminated, truncated, info)
+
+
+def checked_reward(reward: Any) -> float:
+    if type(reward) is float and abs(reward) <= checks.LARGEST:
+        return reward
+    return checks.number("reward", 1.0 * reward if isinstance(reward, bool | np.bool_) else reward)

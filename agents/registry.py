@@ -1,0 +1,102 @@
+"""From the names that users type to agents and envs."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+
+import agents
+from gym_bandits import checks
+
+SB3_NAMES = ("ppo", "a2c", "dqn")
+AGENTS = {
+    "gradient-bandit": "GradientBandit",
+    "reinforce": "Reinforce",
+    "actor-critic": "ActorCritic",
+    "exact-gradient": "ExactGradient",
+    "epsilon-greedy": "EpsilonGreedy",
+    "ucb": "UCB",
+    "thompson": "Thompson",
+    "random": "RandomAgent",
+} | dict.fromkeys(SB3_NAMES, "SB3Agent")
+
+
+def agent_class(agent: Any, may_import: bool = True) -> Any:
+    """The class for a built-in name, for `module:Class`, or for itself."""
+    if isinstance(agent, str) and ":" in agent:
+        module, _, name = agent.partition(":")
+        agent = getattr(source := _module(module, may_import), checks.choice(f"class in {module}", name, dir(source)))
+    elif isinstance(agent, str):
+        agent = getattr(agents, AGENTS[checks.choice("agent", agent, AGENTS)])
+    if not (isinstance(agent, type) and issubclass(agent, agents.Agent)):
+        raise ValueError(f"agent must be a name or a subclass of Agent, not {agent!r}")
+    if inspect.isabstract(agent):
+        raise ValueError(f"{agent.__name__} must define {' and '.join(sorted(agent.__abstractmethods__))}")
+    return agent
+
+
+def name_of(thing: Any) -> str:
+    """The text that names an agent class or an env in a file."""
+    if isinstance(thing, str):
+        return thing
+    module, name = getattr(thing, "__module__", ""), getattr(thing, "__qualname__", type(thing).__name__)
+    built_in = [key for key, value in AGENTS.items() if value == name and module.startswith("agents.")]
+    return built_in[0] if built_in else f"{module}:{name}"
+
+
+def env_source(env: Any, may_import: bool = True) -> EnvSpec | Callable[..., Any]:
+    """The spec for an id or `module:id`; the function for `module:function`, or for itself."""
+    if isinstance(env, str):
+        module, _, name = env.rpartition(":")
+        source = _module(module, may_import) if module else None
+        functions = [key for key in dir(source) if module and callable(getattr(source, key))]
+        name = checks.choice("env", name, [*gym.registry, *functions])
+        return getattr(source, name) if name in functions else gym.registry[name]
+    if not callable(env):
+        raise ValueError(f"env must be an id or a function that makes an env, not {env!r}")
+    return env  # type: ignore[no-any-return]
+
+
+def make_env(source: EnvSpec | Callable[..., Any], arguments: dict[str, Any]) -> gym.Env[Any, Any]:
+    creator = creator_of(source)
+    parameters = inspect.signature(creator).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        for name in arguments:
+            common = ["max_episode_steps", "render_mode"] * isinstance(source, EnvSpec)
+            checks.choice("env argument", name, dict.fromkeys([*parameters, *common]))
+    if isinstance(source, EnvSpec) and (limit := arguments.get("max_episode_steps")) not in (None, -1):
+        arguments = arguments | {"max_episode_steps": checks.integer("max_episode_steps", limit, 1, checks.MOST_STEPS)}
+    env = gym.make(source, **arguments) if isinstance(source, EnvSpec) else source(**arguments)
+    if not isinstance(env, gym.Env):
+        raise ValueError(f"{name_of(source)} must return a Gymnasium env, not {env!r}")
+    return env
+
+
+def as_env(env: Any) -> gym.Env[Any, Any]:
+    if not isinstance(env, str | gym.Env):
+        raise ValueError(f"env must be one Gymnasium env or an id, not {type(env).__name__}")
+    return make_env(env_source(env), {}) if isinstance(env, str) else env
+
+
+def creator_of(source: EnvSpec | Callable[..., Any]) -> Any:
+    creator = source.entry_point if isinstance(source, EnvSpec) else source
+    return gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
+
+
+def _module(name: str, may_import: bool) -> Any:
+    if name in sys.modules:
+        return sys.modules[name]
+    if not may_import:
+        raise ValueError(f"a saved file never imports code: if you trust {name!r}, import it first (--import {name})")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except (ImportError, TypeError) as error:
+        raise ValueError(f"cannot import {name!r} from {Path.cwd()} or the installed packages: {error}") from error

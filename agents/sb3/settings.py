@@ -1,0 +1,64 @@
+"""SB3's hyperparameters: checked, and written as plain data so that files can hold them."""
+
+import inspect
+from typing import Any
+
+import stable_baselines3
+import torch
+from stable_baselines3.common.utils import LinearSchedule
+
+from gym_bandits import checks
+
+_RESERVED = ("env", "seed", "tensorboard_log", "_init_setup_model")
+_FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
+_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
+_MAY_BE_ZERO = {"learning_starts": 0, "verbose": 0, "gradient_steps": -1, "sde_sample_freq": -1}
+
+
+def algorithm_class(algorithm: str) -> Any:
+    return getattr(stable_baselines3, algorithm.upper())
+
+
+def defaults(algorithm: str) -> dict[str, Any]:
+    parameters = inspect.signature(algorithm_class(algorithm)).parameters
+    return {name: parameter.default for name, parameter in parameters.items() if name not in _RESERVED}
+
+
+def for_sb3(algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """SB3 takes a NaN or a negative rate without a word, so each value is checked against the kind of its default."""
+    known = defaults(algorithm)
+    for name in settings:
+        checks.choice(f"argument of {algorithm}", name, [*known, "initial_policy"])
+    return {name: _checked(name, value, known[name]) for name, value in settings.items()}
+
+
+def as_data(name: str, value: Any, progress_remaining: float) -> Any:
+    """A schedule that is a function becomes its present value, and an activation its name."""
+    if name in _SCHEDULES and callable(value):
+        return max(float(value(progress_remaining)), 1 / checks.LARGEST)
+    if isinstance(value, dict):
+        return {key: as_data(key, item, progress_remaining) for key, item in value.items()}
+    if name == "activation_fn" and getattr(torch.nn, getattr(value, "__name__", ""), None) is value:
+        return value.__name__
+    return value
+
+
+def _checked(name: str, value: Any, default: Any) -> Any:
+    if name in _SCHEDULES and isinstance(value, str) and value.startswith("lin_"):  # The RL Zoo's notation.
+        return LinearSchedule(checks.positive(name, float(value.removeprefix("lin_"))), 0.0, 1.0)
+    if name in _SCHEDULES:
+        return value if callable(value) or value is default else checks.positive(name, value, 1e30)
+    if name == "policy_kwargs" and isinstance(value, dict) and isinstance(value.get("activation_fn"), str):
+        activation = checks.choice("activation_fn", value["activation_fn"], torch.nn.modules.activation.__all__)
+        return value | {"activation_fn": getattr(torch.nn, activation)}
+    if name == "train_freq" and isinstance(value, list | tuple):
+        return tuple(value)
+    if name == "exploration_fraction":
+        return checks.positive(name, value, 1)
+    if isinstance(default, bool):
+        return checks.flag(name, value)
+    if isinstance(default, float) or name == "max_grad_norm" or (name == "target_kl" and value is not None):
+        return checks.number(name, value, 0, 1 if name in _FRACTIONS else 1e30)
+    if isinstance(default, int):
+        return checks.integer(name, value, _MAY_BE_ZERO.get(name, 1), 10**8)
+    return dict(value) if isinstance(value, dict) else value  # SB3 adds to the dicts that it is given.

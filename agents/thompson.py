@@ -1,0 +1,117 @@
+"""Thompson sampling: draw each arm's mean from its posterior, and pull the highest."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.action_values import ActionValues
+from agents.bandit_agent import BanditAgent
+from agents.loop import Step
+from agents.policies import choose_best
+from gym_bandits import checks
+from gym_bandits.checks import Array
+from gym_bandits.compiled import inline
+from gym_bandits.envs import BanditEnv
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Streams
+
+
+@inline
+def gaussian_posterior(value: Any, count: Any, noise: float, prior_std: float) -> tuple[Any, Any]:
+    """The mean and deviation after `count` rewards that average `value`, from the prior N(0, prior_std²)."""
+    share = 1 / (count + (noise / prior_std) ** 2)
+    return value * count * share, noise * np.sqrt(share)
+
+
+@inline
+def beta_posterior(value: Any, count: Any) -> tuple[Any, Any]:
+    """One more than the successes, and one more than the failures: the prior is uniform."""
+    return 1 + value * count, 1 + (1 - value) * count
+
+
+class ThompsonKernel(NamedTuple):
+    estimates: ActionValues
+    scratch_draws: Array  # [arm]
+    beta: bool
+    noise: float
+    prior_std: float
+    random: Streams
+
+    def act(self, step: Step, runs: range) -> None:
+        draws = self.scratch_draws
+        for run in runs:
+            context = run, step.observation[run]
+            values, counts = self.estimates.values[context], self.estimates.counts[context]
+            for arm in range(len(draws)):
+                if self.beta:  # A Beta draw is X / (X + Y) for two Gamma draws, and rises with X / Y.
+                    wins, losses = beta_posterior(values[arm], counts[arm])
+                    draws[arm] = self.random.gamma(run, wins) / self.random.gamma(run, losses)
+                else:
+                    mean, deviation = gaussian_posterior(values[arm], counts[arm], self.noise, self.prior_std)
+                    draws[arm] = mean + deviation * self.random.normal(run)
+            step.action[run] = choose_best(draws, self.random, run)
+
+    def update(self, step: Step, runs: range) -> None:
+        for run in runs:
+            if self.beta and not 0 <= step.reward[run] <= 1:
+                raise ValueError("a Beta posterior needs every reward to be from 0 to 1")
+        self.estimates.update(step, runs)
+
+    def probabilities(self, observations: Array) -> Array:
+        from scipy import special
+
+        values, counts = (array[:, observations, :, None] for array in self.estimates[:2])
+        if self.beta:
+            a, b = beta_posterior(values, counts)
+            mean = a / (a + b)
+            return _highest(mean, np.sqrt(mean * (1 - mean) / (a + b + 1)), lambda x: special.betainc(a, b, x), 1)
+        mean, deviation = gaussian_posterior(values, counts, self.noise, self.prior_std)
+        mean = mean - mean.max(-2, keepdims=True)  # A narrow posterior far from 0 would vanish in rounding.
+        return _highest(mean, deviation, lambda x: special.ndtr((x - mean) / deviation), np.inf)
+
+
+def _highest(mean: Array, deviation: Array, cdf: Callable[[Array], Array], bound: float) -> Array:
+    """The chance that each of several independent variables is the highest, to within about 0.002.
+
+    The maximum lies above every variable's low end. The grid is finest there, where the narrow contenders are. Within
+    a cell, the maximum's probability is shared in proportion to each variable's rise in log CDF.
+    """
+    low = np.maximum((mean - 5 * deviation).max(-2, keepdims=True), 0 if bound == 1 else -np.inf)
+    width = np.minimum((mean + 7 * deviation).max(-2, keepdims=True), bound) - low
+    finest = np.minimum(deviation.min(-2, keepdims=True) / width, 0.1)
+    grid = low + width * finest * np.expm1(np.linspace(0, 1, 100) * np.log1p(1 / finest))
+    log_cdf = np.log(np.maximum(cdf(np.minimum(grid, bound)), 1e-30))
+    rises = np.diff(log_cdf).clip(0) + 1e-300
+    chances = (np.diff(np.exp(log_cdf.sum(-2, keepdims=True))).clip(0) * rises / rises.sum(-2, keepdims=True)).sum(-1)
+    return np.asarray(chances / chances.sum(-1, keepdims=True))
+
+
+class Thompson(BanditAgent):
+    """`posterior` is "gaussian", for rewards with deviation `noise`, or "beta", for rewards from 0 to 1.
+
+    By default it is "beta" on KArmedBernoulli-v0 and "gaussian" elsewhere.
+    """
+
+    probability_seconds = 1e-5
+
+    def __init__(
+        self,
+        env: Env | str,
+        posterior: str | None = None,
+        noise: float = 1.0,
+        prior_std: float = 1000.0,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(env, seed)
+        if posterior is None:
+            core = self.env.unwrapped
+            posterior = "beta" if isinstance(core, BanditEnv) and core.bernoulli else "gaussian"
+        self.posterior = checks.choice("posterior", posterior, ("gaussian", "beta"))
+        self.noise, self.prior_std = checks.positive("noise", noise), checks.positive("prior_std", prior_std)
+        self._settle(posterior=posterior)
+
+    def make_kernel(self, random: Streams) -> ThompsonKernel:
+        estimates = ActionValues.fresh((random.runs, self.observation_count, self.action_count))
+        beta = self.posterior == "beta"
+        return ThompsonKernel(estimates, np.zeros(self.action_count), beta, self.noise, self.prior_std, random)

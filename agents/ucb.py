@@ -1,0 +1,59 @@
+"""Upper-confidence-bound action selection, §2.7."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.action_values import ActionValues
+from agents.bandit_agent import BanditAgent
+from agents.loop import Step
+from agents.policies import best_probabilities, choose_best
+from gym_bandits import checks
+from gym_bandits.checks import Array
+from gym_bandits.compiled import inline
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Streams
+
+
+@inline
+def upper_bound(value: Any, count: Any, log_time: Any, c: float) -> Any:
+    """Equation 2.10: Q + c √(ln t / N). An untried arm beats all others."""
+    return value + c * np.sqrt(log_time / np.maximum(count, 1.0)) + 1e300 * (count == 0)
+
+
+class UCBKernel(NamedTuple):
+    estimates: ActionValues
+    scratch_bounds: Array  # [arm]
+    c: float
+    random: Streams
+
+    def act(self, step: Step, runs: range) -> None:
+        bounds = self.scratch_bounds
+        for run in runs:
+            context = run, step.observation[run]
+            values, counts, time = self.estimates.values[context], self.estimates.counts[context], 1.0
+            for arm in range(len(bounds)):
+                time += counts[arm]
+            log_time = np.log(time)
+            for arm in range(len(bounds)):
+                bounds[arm] = upper_bound(values[arm], counts[arm], log_time, self.c)
+            step.action[run] = choose_best(bounds, self.random, run)
+
+    def update(self, step: Step, runs: range) -> None:
+        self.estimates.update(step, runs)
+
+    def probabilities(self, observations: Array) -> Array:
+        values, counts = self.estimates.values[:, observations], self.estimates.counts[:, observations]
+        return best_probabilities(upper_bound(values, counts, np.log(1 + counts.sum(-1, keepdims=True)), self.c))
+
+
+class UCB(BanditAgent):
+    """The arm that could plausibly be best. `c` sets how much doubt counts."""
+
+    def __init__(self, env: Env | str, c: float = 2.0, seed: int | None = None) -> None:
+        super().__init__(env, seed)
+        self.c = checks.number("c", c, 0)
+
+    def make_kernel(self, random: Streams) -> UCBKernel:
+        estimates = ActionValues.fresh((random.runs, self.observation_count, self.action_count))
+        return UCBKernel(estimates, np.zeros(self.action_count), self.c, random)

@@ -1,0 +1,109 @@
+"""Argument checks. Compiled code checks nothing, so every public value passes through here first."""
+
+import difflib
+import math
+import numbers
+import reprlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+LARGEST = 1e50  # Sums of squares of such numbers stay far from overflow.
+MOST_CELLS = 20_000_000  # Entries in one model or in one run's table.
+MOST_STEPS = 10**12
+MOST_SEED = 2**63 - 1
+
+
+def number(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) -> float:
+    value = _scalar(value)
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not low <= value <= high:  # type: ignore[operator]
+        raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {reprlib.repr(value)}")
+    return float(value)
+
+
+def positive(name: str, value: Any, high: float = LARGEST) -> float:
+    return number(name, value, 1 / LARGEST, high)
+
+
+def integer(name: str, value: Any, low: int, high: int) -> int:
+    """A whole number in [low, high]. Floats such as 1e5 count."""
+    if type(value) is not int:
+        value = _scalar(value)
+        value = int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+    if type(value) is not int or not low <= value <= high:
+        raise ValueError(f"{name} must be a whole number from {low:,} to {high:,}, not {reprlib.repr(value)}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be true or false, not {reprlib.repr(value)}")
+    return bool(value)
+
+
+def choice(name: str, value: Any, options: Iterable[str]) -> str:
+    """One of `options`. The error offers the nearest."""
+    options = list(options)
+    if isinstance(value, str) and value in options:
+        return value
+    lowered = {option.lower(): option for option in options}
+    nearest = [lowered[match] for match in difflib.get_close_matches(str(value).lower(), lowered, n=1, cutoff=0.0)]
+    hint = f"the nearest is {nearest[0]!r}" if nearest else "there are none"
+    listing = f" (of {', '.join(options)})" if 1 < len(options) <= 15 else ""
+    raise ValueError(f"unknown {name} {value!r}: {hint}{listing}")
+
+
+def floats(name: str, value: Any) -> Array:
+    """A fresh float64 array, whatever its values."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ValueError(f"{name} must be a rectangular array of numbers, but its rows differ in length") from None
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must be an array of numbers, not {reprlib.repr(value)}")
+    return array.astype(np.float64, order="C")
+
+
+def finite(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) -> Array:
+    """A fresh float64 array with every entry in [low, high]."""
+    array = floats(name, value)
+    for index in np.argwhere(~((array >= low) & (array <= high)))[:1]:
+        number(f"{name}{index.tolist() or ''}", array[tuple(index)], low, high)
+    return array
+
+
+def whole(name: str, value: Any, low: int, high: int) -> Array:
+    """An int64 array with every entry in [low, high]."""
+    array = value if isinstance(value, np.ndarray) and value.dtype.kind in "iu" else floats(name, value)
+    if array.size and not (low <= array.min() and array.max() <= high and (array.dtype.kind != "f" or _whole(array))):
+        index = np.argwhere(~((array >= low) & (array <= high) & (array == np.floor(array))))[0]
+        integer(f"{name}{index.tolist() or ''}", array[tuple(index)], low, high)
+    return array.astype(np.int64, order="C")
+
+
+def distribution(name: str, value: Any) -> Array:
+    """Probabilities along the last axis, rescaled so that rounding in the input leaves no trace."""
+    array = np.atleast_1d(finite(name, value, 0, 1 + 1e-6))
+    totals = array.sum(-1)
+    for index in np.argwhere(np.abs(totals - 1) > 1e-6)[:1]:
+        raise ValueError(f"{name}{index.tolist() or ''} must sum to 1, not {totals[tuple(index)]:.9g}")
+    array /= totals[..., None]
+    return array
+
+
+def fits(what: str, *sizes: int, most: int = MOST_CELLS) -> None:
+    """Refuse a size before anything is allocated for it."""
+    if (size := math.prod(sizes)) > most:
+        raise ValueError(f"{what} is {size:,}, above the limit of {most:,}")
+
+
+def _whole(array: Array) -> bool:
+    return bool((array == np.floor(array)).all())
+
+
+def _scalar(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 else value

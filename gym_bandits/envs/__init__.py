@@ -1,0 +1,7 @@
+"""The environments. Make them with `gym.make`; the classes here are for building your own."""
+
+from gym_bandits.envs.bandit import BanditEnv
+from gym_bandits.envs.base import KernelEnv
+from gym_bandits.envs.tabular import TabularEnv
+
+__all__ = ["BanditEnv", "KernelEnv", "TabularEnv"]

@@ -1,0 +1,89 @@
+"""Stepping through a `FiniteMDP`."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gym_bandits.checks import Array
+from gym_bandits.compiled import entry, inline
+from gym_bandits.envs import rendering
+from gym_bandits.envs.base import KernelEnv
+from gym_bandits.mdp import FiniteMDP
+from gym_bandits.streams import Streams
+
+# One record an outcome, so that a step reads one cache line.
+_OUTCOME = np.dtype(
+    [("below", "f8"), ("reward", "f8"), ("reward_std", "f8"), ("state", "u4"), ("observation", "u4"), ("ends", "?")],
+    align=True,
+)
+
+
+class TabularKernel(NamedTuple):
+    outcomes: Array  # `below` is the total probability of the pair's earlier outcomes.
+    offsets: Array  # Where each (state, action) pair's outcomes begin. The starts follow as one more pair.
+    actions: int
+    state: Array  # [run]
+    random: Streams
+
+    def reset(self, run: int) -> int:
+        return int(self.move(run, len(self.offsets) - 2)["observation"])
+
+    def step(self, run: int, action: int) -> tuple[int, float, bool, float]:
+        outcome = self.move(run, self.state[run] * self.actions + action)
+        reward = outcome["reward"]
+        if outcome["reward_std"] > 0:
+            reward += outcome["reward_std"] * self.random.normal(run)
+        return int(outcome["observation"]), reward, outcome["ends"], 0.0
+
+    def move(self, run: int, pair: int) -> Any:
+        first, count = self.offsets[pair], self.offsets[pair + 1] - self.offsets[pair]
+        outcome = self.outcomes[_bisect(self.outcomes, first, count, self.random.uniform(run))]
+        self.state[run] = outcome["state"]
+        return outcome
+
+
+@inline
+def _bisect(outcomes: Array, first: int, count: int, uniform: float) -> int:
+    while count > 1:
+        half = count >> 1
+        first += half * (outcomes[first + half]["below"] <= uniform)  # No branch: it would be mispredicted.
+        count -= half
+    return first
+
+
+class TabularEnv(KernelEnv):
+    """Plays a `FiniteMDP`."""
+
+    def __init__(self, mdp: FiniteMDP) -> None:
+        super().__init__(mdp.observation_count, mdp.action_count)
+        self._mdp = mdp
+
+    @property
+    def mdp(self) -> FiniteMDP:
+        return self._mdp
+
+    def make_kernel(self, random: Streams) -> TabularKernel:
+        return TabularKernel(*self._table, self.action_count, np.zeros(random.runs, np.int64), random)
+
+    def draw(self, kernel: TabularKernel, run: int, mode: str) -> Any:
+        return rendering.grid(self.mdp.picture, self.mdp.state_count, kernel.state[run], mode)
+
+    @cached_property
+    def _table(self) -> tuple[Array, Array]:
+        mdp, starts = self.mdp, np.flatnonzero(self.mdp.start)
+        outcomes = np.zeros(len(mdp.state) + len(starts), _OUTCOME)
+        steps = outcomes[: len(mdp.state)]
+        steps["reward"], steps["reward_std"], steps["ends"] = mdp.reward, mdp.reward_std, mdp.terminated
+        outcomes["state"] = np.r_[mdp.next_state, starts]
+        outcomes["observation"] = mdp.observations[outcomes["state"]]
+        offsets = np.append(mdp.offsets, len(outcomes))
+        _accumulate(outcomes, offsets, np.r_[mdp.probability, mdp.start[starts]])
+        return outcomes, offsets
+
+
+@entry
+def _accumulate(outcomes: Array, offsets: Array, probability: Array) -> None:
+    for pair in range(len(offsets) - 1):
+        for index in range(offsets[pair] + 1, offsets[pair + 1]):
+            outcomes[index]["below"] = outcomes[index - 1]["below"] + probability[index - 1]

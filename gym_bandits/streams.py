@@ -1,0 +1,146 @@
+"""Random numbers: one SplitMix64 counter a run, so that a run draws the same whatever runs stand beside it."""
+
+import math
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
+
+from gym_bandits.arithmetic import float_from_bits
+from gym_bandits.checks import Array
+from gym_bandits.compiled import entry, inline
+
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_BITS_OF_ONE = np.uint64(0x3FF0000000000000)
+
+
+class Role(IntEnum):
+    """What a stream is for. One seed gives independent streams to different roles."""
+
+    ENV = 1
+    AGENT = 2
+    PROBLEM = 3
+    RUN = 4
+    PREDICT = 5
+
+
+@inline
+def _scramble(bits: Any) -> Any:
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def _keys(seeds: Any, role: Role) -> Array:
+    offset = np.uint64(role * int(_STRIDE) % 2**64)
+    keys: Array = _scramble(np.array(seeds, np.uint64, ndmin=1) + offset)
+    return keys
+
+
+def run_seeds(seed: int, runs: range) -> Array:
+    """The seed of each of an experiment's runs."""
+    counters = _keys(seed, Role.RUN) + np.arange(runs.start, runs.stop, dtype=np.uint64) * _STRIDE
+    return np.asarray(_scramble(counters) >> np.uint64(1))
+
+
+def _ziggurat(tail: float = 3.6541528853610088, area: float = 0.004928673233974655) -> Array:
+    """The right edges of 256 layers of equal area under exp(−x²/2), widest first (Marsaglia and Tsang, 2000)."""
+    edges = [area / math.exp(-(tail**2) / 2), tail]
+    while len(edges) < 256:
+        edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
+    return np.array([*edges, 0.0])
+
+
+_EDGES = _ziggurat()
+_HEIGHTS = np.exp(-(_EDGES**2) / 2)
+
+
+@inline
+def _unit(bits: Any) -> float:
+    """The top 52 bits as a number in [0, 1)."""
+    return float(float_from_bits((bits >> np.uint64(12)) | _BITS_OF_ONE) - 1.0)
+
+
+@inline
+def _ziggurat_point(bits: Any) -> tuple[int, float]:
+    layer = int(bits & np.uint64(255))
+    return layer, (2 * _unit(bits) - 1) * _EDGES[layer]
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def _normal_at_the_edge(bits: Any) -> float:
+    """Finish one of the 1.5% of draws that land where a layer overhangs the curve, on a stream of its own."""
+    counter = bits
+    while True:
+        layer, x = _ziggurat_point(bits)
+        if abs(x) < _EDGES[layer + 1]:
+            return x
+        while layer == 0:  # The tail, by rejection from an exponential.
+            counter += _STRIDE
+            beyond = -math.log(1 - _unit(_scramble(counter))) / _EDGES[1]
+            counter += _STRIDE
+            if -2 * math.log(1 - _unit(_scramble(counter))) > beyond * beyond:
+                return math.copysign(_EDGES[1] + beyond, x)
+        counter += _STRIDE
+        if _HEIGHTS[layer] + _unit(_scramble(counter)) * (_HEIGHTS[layer + 1] - _HEIGHTS[layer]) < math.exp(-x * x / 2):
+            return x
+        counter += _STRIDE
+        bits = _scramble(counter)
+
+
+class Streams(NamedTuple):
+    """A stream for each run of a block. The draws are for compiled code."""
+
+    counters: Array  # [run]
+
+    @classmethod
+    def seeded(cls, seeds: Any, role: Role) -> "Streams":
+        return cls(_keys(seeds, role))
+
+    @property
+    def runs(self) -> int:
+        return len(self.counters)
+
+    def bits(self, run: int) -> Any:
+        counter = self.counters[run] + _STRIDE
+        self.counters[run] = counter
+        return _scramble(counter)
+
+    def uniform(self, run: int) -> float:
+        """A draw from [0, 1)."""
+        return _unit(self.bits(run))
+
+    def below(self, run: int, count: int) -> int:
+        """A draw from 0, ..., count − 1."""
+        return int(self.uniform(run) * count)
+
+    def normal(self, run: int) -> float:
+        bits = self.bits(run)
+        layer, x = _ziggurat_point(bits)
+        return x if abs(x) < _EDGES[layer + 1] else float(_normal_at_the_edge(bits))
+
+    def gamma(self, run: int, shape: float) -> float:
+        """A draw from Gamma(shape ≥ 1), by Marsaglia and Tsang's method."""
+        d = shape - 1 / 3
+        c = 1 / math.sqrt(9 * d)
+        while d > 0:
+            x, u = self.normal(run), self.uniform(run)
+            v = (1 + c * x) ** 3
+            if u < 1 - 0.0331 * x**4 or (v > 0 and math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
+                return d * v
+        return math.nan
+
+
+def draw(random: Streams, count: int, normal: bool) -> Array:
+    """[run, count] standard normal or uniform draws, from Python."""
+    draws = np.empty((random.runs, count))
+    _fill(random, draws, normal)
+    return draws
+
+
+@entry
+def _fill(random: Streams, draws: Array, normal: bool) -> None:
+    for run in range(draws.shape[0]):
+        for index in range(draws.shape[1]):
+            draws[run, index] = random.normal(run) if normal else random.uniform(run)
