@@ -7,7 +7,7 @@ import numpy as np
 from agents.bandit_agent import BanditAgent
 from agents.loop import Step
 from agents.policies import score
-from agents.softmax_block import SoftmaxBlock, context_of
+from agents.softmax_block import SoftmaxBlock
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
@@ -35,32 +35,48 @@ class GradientBanditKernel(NamedTuple):
     random: Streams
 
     def look(self, step: Step, runs: range) -> None:
-        self.policy.compute(self.preferences, step.observation, runs)
+        for arm in range(self.preferences.shape[1]):
+            for run in runs:
+                self.policy.offer(arm, run, self.preferences[self.context(step, run), arm, run])
+        self.policy.normalise(runs)
 
     def act(self, step: Step, runs: range) -> None:
         self.policy.choose(self.random, step.action, runs)
 
     def update(self, step: Step, runs: range) -> None:
         baseline = self.scratch_baseline
-        for run in runs:
-            baseline[run] = self.baseline(run, context_of(self.pulls, step.observation, run), step.reward[run])
+        self.find_baseline(step, runs, baseline)
         for arm in range(self.preferences.shape[1]):
             for run in runs:
-                chosen, probability = step.action[run] == arm, self.policy.probability(arm, run)
+                chosen, probability = 1.0 if step.action[run] == arm else 0.0, self.policy.probability(arm, run)
                 change = preference_change(self.step_size, step.reward[run], baseline[run], chosen, probability)
-                self.preferences[context_of(self.preferences, step.observation, run), arm, run] += change
+                self.preferences[self.context(step, run), arm, run] += change
 
-    def baseline(self, run: int, context: int, reward: float) -> float:
+    def find_baseline(self, step: Step, runs: range, baseline: Array) -> None:
         """B for this pull. The running mean then takes the reward in."""
-        self.pulls[context, run] = pulls = self.pulls[context, run] + 1
-        before: float = reward if pulls == 1 else self.mean_reward[context, run]
-        rate = self.baseline_step_size if self.baseline_step_size > 0 else 1 / pulls
-        self.mean_reward[context, run] = after = before + rate * (reward - before)
-        mean: float = after if self.inclusive else before
-        return mean if np.isnan(self.constant_baseline) else self.constant_baseline
+        if not np.isnan(self.constant_baseline):
+            for run in runs:
+                baseline[run] = self.constant_baseline
+            return
+        for run in runs:
+            here, reward = (self.context(step, run), run), step.reward[run]
+            pulls, mean = self.pulls[here] + 1, self.mean_reward[here]
+            before = reward if pulls == 1 else mean
+            after = before + (self.baseline_step_size or 1 / pulls) * (reward - before)
+            self.pulls[here], self.mean_reward[here], baseline[run] = pulls, after, after if self.inclusive else before
+
+    def context(self, step: Step, run: int) -> int:
+        return 0
 
     def probabilities(self, observations: Array) -> Array:
         return softmax(self.preferences[observations].transpose(2, 0, 1))
+
+
+class PerContextKernel(GradientBanditKernel):
+    """A class of its own, because a constant context lets the compiler read neighbouring runs together."""
+
+    def context(self, step: Step, run: int) -> int:
+        return int(step.observation[run])
 
 
 class GradientBandit(BanditAgent):
@@ -96,7 +112,7 @@ class GradientBandit(BanditAgent):
     def make_kernel(self, random: Streams) -> GradientBanditKernel:
         contexts, arms, runs = self.observation_count, self.action_count, random.runs
         named = 0.0 if self.baseline == "none" else np.nan
-        return GradientBanditKernel(
+        return (GradientBanditKernel if contexts == 1 else PerContextKernel)(
             preferences=np.zeros((contexts, arms, runs)),
             mean_reward=np.zeros((contexts, runs)),
             pulls=np.zeros((contexts, runs)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from agents import spaces
 from agents.base import Budget, OnStep
-from agents.loop import AgentKernel, Loop, Nobody, Rules, Step, look
+from agents.loop import AgentKernel, Loop, Nobody, Rules, Step
 from agents.online import OnlineAgent, checked_reward
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
@@ -18,6 +18,9 @@ from gym_bandits.compiled import entry
 from gym_bandits.envs.base import KernelEnv, start_episode
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
+
+_PARTS = ("kernel", "_step", "_table_random")
+_FROM_THE_ENV = ("observation_count", "action_count")  # Compiled code trusts these, so no file may set them.
 
 
 class KernelAgent(OnlineAgent):
@@ -72,16 +75,13 @@ class KernelAgent(OnlineAgent):
         return hasattr(self.kernel, "probabilities") or not self._keeps("action_probabilities")
 
     def get_state(self) -> dict[str, Any]:
-        parts = {"kernel": self.kernel, "_step": self._step, "_table_random": self._table_random}
-        return super().get_state() | {name: dict(arrays(part)) for name, part in parts.items()}
+        state = {name: value for name, value in super().get_state().items() if name not in _FROM_THE_ENV}
+        return state | {name: self._arrays(name) for name in _PARTS}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        for name in ("kernel", "_step", "_table_random"):
-            copy_into(dict(arrays(getattr(self, name))), state.pop(name))
-        for name in ("observation_count", "action_count"):
-            state.pop(name, None)  # Compiled code trusts these, so they come from the env alone.
-        super().set_state(state)
+        for name in _PARTS:
+            copy_into(self._arrays(name), state[name])
+        super().set_state({name: value for name, value in state.items() if name not in _PARTS + _FROM_THE_ENV})
 
     def adopt_first_run(self, kernel: Any, step: Step) -> None:
         """Become the first learner of a block."""
@@ -94,6 +94,9 @@ class KernelAgent(OnlineAgent):
         if "kernel" in vars(self) and name in self.hyperparameters:
             raise AttributeError(f"{name} is compiled into the kernel; build a new agent to change it")
         super().__setattr__(name, value)
+
+    def _arrays(self, part: str) -> dict[str, Array]:
+        return {"age": self._step.age} if part == "_step" else dict(arrays(getattr(self, part)))
 
     def _keeps(self, method: str) -> bool:
         """Whether a method is ours, and not a user's."""
@@ -169,19 +172,19 @@ def copy_into(own: dict[str, Array], saved: dict[str, Any]) -> None:
 
 
 @entry
-def _act(agent: AgentKernel, step: Step) -> None:
+def _act(agent: Any, step: Step) -> None:
     runs = range(np.uint64(0), np.uint64(1))
-    look(agent, step, runs)
+    agent.look(step, runs)
     agent.act(step, runs)
 
 
 @entry
 def _update(
-    agent: AgentKernel, step: Step, row: int, action: int, reward: float, next_row: int, ended: bool, cut: bool
+    agent: Any, step: Step, row: int, action: int, reward: float, next_row: int, ended: bool, cut: bool
 ) -> None:
     step.observation[0], step.action[0], step.reward[0], step.next_observation[0] = row, action, reward, next_row
     step.terminated[0], step.truncated[0] = ended, cut
     runs = range(np.uint64(0), np.uint64(1))
-    look(agent, step, runs)
+    agent.look(step, runs)
     agent.update(step, runs)
     step.age[0] = 0 if ended or cut else step.age[0] + 1

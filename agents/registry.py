@@ -30,7 +30,9 @@ def agent_class(agent: Any, may_import: bool = True) -> Any:
     """The class for a built-in name, for `module:Class`, or for itself."""
     if isinstance(agent, str) and ":" in agent:
         module, _, name = agent.partition(":")
-        agent = getattr(source := _module(module, may_import), checks.choice(f"class in {module}", name, dir(source)))
+        agent = getattr(
+            source := user_module(module, may_import), checks.choice(f"class in {module}", name, dir(source))
+        )
     elif isinstance(agent, str):
         agent = getattr(agents, AGENTS[checks.choice("agent", agent, AGENTS)])
     if not (isinstance(agent, type) and issubclass(agent, agents.Agent)):
@@ -53,7 +55,7 @@ def env_source(env: Any, may_import: bool = True) -> EnvSpec | Callable[..., Any
     """The spec for an id or `module:id`; the function for `module:function`, or for itself."""
     if isinstance(env, str):
         module, _, name = env.rpartition(":")
-        source = _module(module, may_import) if module else None
+        source = user_module(module, may_import) if module else None
         functions = [key for key in dir(source) if module and callable(getattr(source, key))]
         name = checks.choice("env", name, [*gym.registry, *functions])
         return getattr(source, name) if name in functions else gym.registry[name]
@@ -88,7 +90,7 @@ def creator_of(source: EnvSpec | Callable[..., Any]) -> Any:
     return gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
 
 
-def _module(name: str, may_import: bool) -> Any:
+def user_module(name: str, may_import: bool = True) -> Any:
     if name in sys.modules:
         return sys.modules[name]
     if not may_import:

@@ -8,11 +8,12 @@ import numpy as np
 from agents import spaces
 from agents.adam import Adam
 from agents.base import LONGEST_EPISODE, Budget, OnStep
+from agents.batch import Batch
 from agents.estimator import BASELINES, Estimator
 from agents.kernel_agent import KernelAgent, arrays
 from agents.online import OnlineAgent
 from agents.policies import initial_preferences
-from agents.reinforce_table import Batch, ReinforceKernel
+from agents.reinforce_table import ReinforceKernel
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.envs import KernelEnv
@@ -83,7 +84,8 @@ class Reinforce(KernelAgent):
 
     @property
     def preferences(self) -> Array:
-        """A table's θ, as [observation, action]."""
+        """A table's θ, as [observation, action]. Assign to `agent.preferences[...]` to change it."""
+        self.kernel.version[0] += 1
         return np.asarray(self.kernel.preferences[0])
 
     @property
@@ -102,6 +104,8 @@ class Reinforce(KernelAgent):
         return ReinforceKernel(
             preferences=np.tile(initial_preferences(self.initial_policy, *shape), (runs, 1, 1)),
             policy=np.zeros((runs, *shape)),
+            computed_at=np.zeros((runs, self.observation_count), np.int64),
+            version=np.ones(runs, np.int64),
             values=np.zeros((runs, self.observation_count)),
             batch=batch,
             estimator=self.make_estimator(runs),
@@ -136,6 +140,8 @@ class Reinforce(KernelAgent):
 
     def abandon_episode(self) -> None:
         (self.network or super()).abandon_episode()
+        if not self.network:
+            self.kernel.batch.drop_unfinished()
 
     def action_probabilities(self, observation: Any) -> Array:
         return (self.network or super()).action_probabilities(observation)

@@ -4,57 +4,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gym_bandits.arithmetic import exp
+from gym_bandits.arithmetic import exp_below, maximum
 from gym_bandits.checks import Array
-from gym_bandits.compiled import inline
 from gym_bandits.streams import Streams
 
 
-@inline
-def context_of(table: Array, contexts: Array, run: int) -> int:
-    """With one context this is a constant, which lets the compiler read neighbouring runs together."""
-    return int(contexts[run]) if len(table) > 1 else 0
-
-
 class SoftmaxBlock(NamedTuple):
-    scratch_probabilities: Array  # [arm, run]
-    scratch_top: Array  # [run]
-    scratch_total: Array  # [run]
+    """`offer` every preference, `normalise`, and then read probabilities or `choose`."""
+
+    scratch_weights: Array  # exp(H − max H): [arm, run]
+    scratch_top: Array  # max H: [run]
+    scratch_scale: Array  # 1 / the sum of the weights: [run]
+    scratch: Array  # [2, run]
 
     @classmethod
     def blank(cls, arms: int, runs: int) -> "SoftmaxBlock":
-        return cls(np.zeros((arms, runs)), np.zeros(runs), np.zeros(runs))
+        return cls(np.zeros((arms, runs)), np.full(runs, -np.inf), np.zeros(runs), np.zeros((2, runs)))
+
+    def offer(self, arm: int, run: int, preference: float) -> None:
+        self.scratch_weights[arm, run], self.scratch_top[run] = preference, maximum(self.scratch_top[run], preference)
+
+    def normalise(self, runs: range) -> None:
+        weights, total = self.scratch_weights, self.scratch[0]
+        for arm in range(len(weights)):
+            exp_below(weights[arm], self.scratch_top, runs)
+        for run in runs:
+            total[run] = 0.0
+        for arm in range(len(weights)):
+            for run in runs:
+                total[run] += weights[arm, run]
+        for run in runs:
+            self.scratch_scale[run], self.scratch_top[run] = 1 / total[run], -np.inf
 
     def probability(self, arm: int, run: int) -> float:
-        return float(self.scratch_probabilities[arm, run])
-
-    def compute(self, preferences: Array, contexts: Array, runs: range) -> None:
-        """π = softmax(preferences[context, :, run]) for each run."""
-        policy, top, total = self
-        for run in runs:
-            top[run], total[run] = -np.inf, 0.0
-        for arm in range(len(policy)):
-            for run in runs:
-                top[run] = max(top[run], preferences[context_of(preferences, contexts, run), arm, run])
-        for arm in range(len(policy)):
-            for run in runs:
-                policy[arm, run] = weight = exp(
-                    preferences[context_of(preferences, contexts, run), arm, run] - top[run]
-                )
-                total[run] += weight
-        for run in runs:
-            total[run] = 1 / total[run]
-        for arm in range(len(policy)):
-            for run in runs:
-                policy[arm, run] *= total[run]
+        return float(self.scratch_weights[arm, run] * self.scratch_scale[run])
 
     def choose(self, random: Streams, actions: Array, runs: range) -> None:
-        policy, left, chosen = self
+        left, chosen = self.scratch[0], self.scratch[1]
         for run in runs:
-            left[run], chosen[run] = random.uniform(run), 0.0
-        for arm in range(len(policy) - 1):
+            left[run], chosen[run] = random.uniform(run) / self.scratch_scale[run], 0.0
+        for arm in range(len(self.scratch_weights) - 1):
             for run in runs:
-                left[run] -= policy[arm, run]
-                chosen[run] += 1.0 if left[run] >= 0 else 0.0
+                left[run] = remainder = left[run] - self.scratch_weights[arm, run]
+                chosen[run] += 1.0 if remainder >= 0 else 0.0
         for run in runs:
             actions[run] = np.int32(chosen[run])

@@ -67,9 +67,9 @@ def unbatch(space: Any, observation: Any) -> list[Any] | None:
 
 def flatten(space: Any, observation: Any) -> Array:
     """One observation as a checked float32 vector; a batch as [batch, feature]."""
+    if isinstance(space, spaces.Box) and np.ndim(observation) and np.shape(observation)[1:] == space.shape:
+        return _finite(np.array(observation, np.float32).reshape(len(observation), -1))
     if (batch := unbatch(space, observation)) is not None:
-        if isinstance(space, spaces.Box) and np.shape(observation)[1:] == space.shape:
-            return _finite(np.array(observation, np.float32).reshape(len(batch), -1))
         return np.array([flatten(space, one) for one in batch])
     if np.shape(observation) != space.shape if isinstance(space, spaces.Box) else not space.contains(observation):
         raise ValueError(f"observation {observation!r} is not in {space}")

@@ -1,63 +1,106 @@
-"""Branch-free arithmetic that LLVM can apply to several runs in one instruction. For compiled code only."""
+"""Branch-free arithmetic that serves several runs in one instruction. For compiled code only."""
 
 import math
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba import float64, uint64
+from numba import float64, int64, uint64, void
+from numba.core import cgutils
 from numba.extending import intrinsic
 
+from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+# The Chebyshev fit to 2ᵗ on [−1/2, 1/2], lowest power first.
+_POWER_OF_TWO = (
+    1.0,
+    0.69314718055995,
+    0.24022650695910097,
+    0.05550410866444772,
+    0.009618129107606888,
+    0.0013333558230164974,
+    0.0001540353044173605,
+    1.5252657260200837e-05,
+    1.321544258792169e-06,
+    1.0208690299958306e-07,
+    7.072585949269223e-09,
+)
 _LOG2_E = math.log2(math.e)
-_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
-_ROUNDER = 1.5 * 2**52 + 1023  # Adding it rounds to a whole number, and leaves that exponent in the low bits.
+_ROUNDER = 1.5 * 2**52  # Adding it rounds to a whole number, and leaves that number in the low bits.
+_LANES = 16  # Four independent vectors keep the processor busy; with one it waits on each result.
+
+
+def _exp(builder: Any, x: Any) -> Any:
+    """eˣ for x ≤ 0 as 2ⁿ 2ᵗ, with |t| ≤ 1/2. Below e⁻⁷⁰⁸ it is 0. The relative error is under (4 + |x|) 2⁻⁵².
+
+    A number and a vector go through the same operations, so a run's result does not depend on its place in a block.
+    """
+    lanes = getattr(x.type, "count", 0)
+    integers = ir.VectorType(ir.IntType(64), lanes) if lanes else ir.IntType(64)
+    name = f"llvm.fmuladd.v{lanes}f64" if lanes else "llvm.fmuladd.f64"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(x.type, [x.type] * 3), name)
+
+    def multiply_add(*terms: Any) -> Any:
+        return builder.call(function, [x.type(term) if isinstance(term, float) else term for term in terms])
+
+    rounded = multiply_add(x, _LOG2_E, _ROUNDER)
+    t = multiply_add(x, _LOG2_E, builder.fsub(x.type(_ROUNDER), rounded))
+    square, even, odd = builder.fmul(t, t), _POWER_OF_TWO[10], _POWER_OF_TWO[9]
+    for degree in (8, 6, 4, 2):
+        even, odd = (
+            multiply_add(even, square, _POWER_OF_TWO[degree]),
+            multiply_add(odd, square, _POWER_OF_TWO[degree - 1]),
+        )
+    fraction = builder.bitcast(multiply_add(multiply_add(even, t, odd), t, 1.0), integers)
+    scaled = builder.add(fraction, builder.shl(builder.bitcast(rounded, integers), integers(52)))
+    return builder.select(builder.fcmp_ordered("<", x, x.type(-708.0)), x.type(0.0), builder.bitcast(scaled, x.type))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def multiply_add(context: Any, a: Any, b: Any, c: Any) -> Any:
-    """a b + c, rounded the same way in vector and scalar code, so that a run does not depend on its lane."""
+def exp(context: Any, x: Any) -> Any:
+    return float64(float64), lambda context, builder, signature, values: _exp(builder, values[0])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _exp_lanes(context: Any, values: Any, shifts: Any, first: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = ir.VectorType(ir.DoubleType(), _LANES).as_pointer()
+        arrays = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1))
+        values, shifts = (builder.bitcast(builder.gep(array.data, [arguments[2]]), vector) for array in arrays)
+        difference = builder.fsub(builder.load(values, align=8), builder.load(shifts, align=8))
+        builder.store(_exp(builder, difference), values, align=8)
+
+    return void(float64[::1], float64[::1], uint64), build
+
+
+@inline
+def exp_below(values: Array, shifts: Array, runs: range) -> None:
+    """values[run] = exp(values[run] − shifts[run])."""
+    first, whole = int64(runs.start), len(runs) // _LANES * _LANES
+    for run in range(first, first + whole, _LANES):
+        _exp_lanes(values, shifts, run)
+    for run in range(uint64(first + whole), runs.stop):
+        values[run] = exp(values[run] - shifts[run])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def maximum(context: Any, a: Any, b: Any) -> Any:
+    """`x[i] = max(x[i], y)` becomes a masked store, which is slow on AMD processors. This does not."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        double = values[0].type
-        prototype = ir.FunctionType(double, [double] * 3)
-        return builder.call(builder.module.declare_intrinsic("llvm.fmuladd", [double], prototype), values)
+        prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.maxnum.f64")
+        return builder.call(function, values, fastmath=["nnan"])
 
-    return float64(float64, float64, float64), build
+    return float64(float64, float64), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def reorderable_add(context: Any, a: Any, b: Any) -> Any:
     """a + b, in a sum whose terms the compiler may group as suits it."""
-    return float64(float64, float64), lambda context, builder, signature, values: builder.fadd(
-        *values, flags=["reassoc"]
-    )
+    return float64(float64, float64), lambda context, builder, _, values: builder.fadd(*values, flags=["reassoc"])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def float_from_bits(context: Any, bits: Any) -> Any:
-    return float64(uint64), _reinterpret
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def bits_of_float(context: Any, value: Any) -> Any:
-    return uint64(float64), _reinterpret
-
-
-def _reinterpret(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.bitcast(values[0], context.get_value_type(signature.return_type))
-
-
-@inline
-def exp(x: float) -> float:
-    """eˣ for x ≤ 0, as 2ⁿ eʳ with |r| ≤ ln(2)/2. Below e⁻⁷⁰⁸ it is 0."""
-    rounded = multiply_add(x, _LOG2_E, _ROUNDER)
-    n = rounded - _ROUNDER
-    r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
-    series = _TAYLOR[0]
-    for index in range(1, len(_TAYLOR)):
-        series = multiply_add(series, r, _TAYLOR[index])
-    power: float = float_from_bits(bits_of_float(rounded) << np.uint64(52))
-    return 0.0 if x < -708.0 else series * power
+    return float64(uint64), lambda context, builder, signature, values: builder.bitcast(values[0], ir.DoubleType())

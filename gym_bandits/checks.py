@@ -71,7 +71,8 @@ def floats(name: str, value: Any) -> Array:
 def finite(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) -> Array:
     """A fresh float64 array with every entry in [low, high]."""
     array = floats(name, value)
-    for index in np.argwhere(~((array >= low) & (array <= high)))[:1]:
+    if array.size and not low <= array.min() <= array.max() <= high:
+        index = np.argwhere(~((array >= low) & (array <= high)))[0]
         number(f"{name}{index.tolist() or ''}", array[tuple(index)], low, high)
     return array
 

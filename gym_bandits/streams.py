@@ -5,7 +5,6 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from gym_bandits.arithmetic import float_from_bits
 from gym_bandits.checks import Array
@@ -44,10 +43,10 @@ def run_seeds(seed: int, runs: range) -> Array:
     return np.asarray(_scramble(counters) >> np.uint64(1))
 
 
-def _ziggurat(tail: float = 3.6541528853610088, area: float = 0.004928673233974655) -> Array:
-    """The right edges of 256 layers of equal area under exp(−x²/2), widest first (Marsaglia and Tsang, 2000)."""
+def _ziggurat(tail: float = 4.038849846109504, area: float = 0.001226324646353088) -> Array:
+    """The right edges of 1,024 layers of equal area under exp(−x²/2), widest first (Marsaglia and Tsang, 2000)."""
     edges = [area / math.exp(-(tail**2) / 2), tail]
-    while len(edges) < 256:
+    while len(edges) < 1024:
         edges.append(math.sqrt(-2 * math.log(area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
     return np.array([*edges, 0.0])
 
@@ -64,13 +63,13 @@ def _unit(bits: Any) -> float:
 
 @inline
 def _ziggurat_point(bits: Any) -> tuple[int, float]:
-    layer = int(bits & np.uint64(255))
+    layer = int(bits & np.uint64(1023))
     return layer, (2 * _unit(bits) - 1) * _EDGES[layer]
 
 
-@register_jitable  # type: ignore[untyped-decorator]
+@inline
 def _normal_at_the_edge(bits: Any) -> float:
-    """Finish one of the 1.5% of draws that land where a layer overhangs the curve, on a stream of its own."""
+    """Finish one of the 0.4% of draws that land where a layer overhangs the curve, on a stream of its own."""
     counter = bits
     while True:
         layer, x = _ziggurat_point(bits)
@@ -118,7 +117,7 @@ class Streams(NamedTuple):
     def normal(self, run: int) -> float:
         bits = self.bits(run)
         layer, x = _ziggurat_point(bits)
-        return x if abs(x) < _EDGES[layer + 1] else float(_normal_at_the_edge(bits))
+        return x if abs(x) < _EDGES[layer + 1] else _normal_at_the_edge(bits)
 
     def gamma(self, run: int, shape: float) -> float:
         """A draw from Gamma(shape ≥ 1), by Marsaglia and Tsang's method."""

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from agents import registry
 from agents.experiments import experiment_file, scheduling, storage, sweeps
 from agents.experiments.comparison import Comparison
 from agents.experiments.experiment import Entrant, Experiment, naming
@@ -39,7 +40,7 @@ def compare(agents: Sequence[Any], env: Any, **options: Any) -> Comparison:
 
     The options are those of `train`.
     """
-    what = [name for name in Experiment.__dataclass_fields__ if name not in ("env", "agents")]
+    what = [name for name in Experiment.__dataclass_fields__ if name not in ("env", "agents", "source")]
     for name in options:
         checks.choice("argument", name, [*what, *_HOW, "agent_kwargs"] if name != "agent_kwargs" else what)
     how = {name: options.pop(name) for name in _HOW if name in options}
@@ -73,8 +74,8 @@ def run(
     Dask client or the address of a scheduler. An agent that fails is listed in `failures`, unless all do.
     """
     workers, display = scheduling.worker_count(workers), Display(checks.flag("progress", progress))
-    source = None if isinstance(experiment, Experiment) else _path("experiment", experiment)
-    plan = experiment if isinstance(experiment, Experiment) else experiment_file.read(experiment)
+    plan = experiment if isinstance(experiment, Experiment) else experiment_file.read(_path("experiment", experiment))
+    source = plan.source
     with naming(source) if source else nullcontext():
         plan = plan.checked()
         first = sweeps.search_experiment(plan := plan.with_presets()) if plan.sweep else plan.expanded().with_presets()
@@ -84,7 +85,10 @@ def run(
         if folder:
             storage.read_experiment(folder)
         elif logdir is not None:
-            folder = storage.fresh_folder(_path("logdir", logdir), plan)
+            folder = storage.fresh_folder(
+                _path("logdir", logdir),
+                source.stem if source and source.name != storage.EXPERIMENT else registry.name_of(plan.env),
+            )
 
         def carry_out(part: Experiment, jobs: list[Job], place: Path | None, claim: bool = True) -> Comparison:
             part = part.resolved(jobs)

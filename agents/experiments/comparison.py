@@ -32,6 +32,10 @@ class Comparison(Mapping[str, Result]):
         return len(self.results)
 
     @property
+    def errors(self) -> list[Exception]:
+        return list(self.failures.values())
+
+    @property
     def score(self) -> str:
         """The experiment's choice, or else the most telling figure that every run has."""
         first = next(iter(self.values())).per_run

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from agents import registry
@@ -57,6 +58,7 @@ class Experiment:
     search_runs: int | None = None
     title: str = ""
     plot: Sequence[str] = ()
+    source: Path | None = field(default=None, compare=False)  # The file that it was read from, for messages.
 
     @property
     def budget(self) -> Budget:

@@ -24,7 +24,8 @@ def figures() -> dict[str, Path]:
     return {path.stem: path for path in sorted(FIGURES.glob("*.toml"))}
 
 
-def read(path: str | PathLike[str]) -> Experiment:
+def read(path: str | PathLike[str], **changes: Any) -> Experiment:
+    """The experiment in a file, with `changes` in place of its own fields."""
     with naming(path):
         try:
             table = _decoded(tomllib.loads(Path(path).read_text("utf-8-sig")))
@@ -33,13 +34,14 @@ def read(path: str | PathLike[str]) -> Experiment:
         if checks.integer("format", table.pop("format", FORMAT), 1, 10**9) > FORMAT:
             raise ValueError(f"its format is newer than this version's, {FORMAT}; upgrade")
         table.pop("versions", None)
+        table |= changes
         _require_keys(Experiment, table)
         if isinstance(table["agents"], list):
             for index, entry in enumerate(table["agents"]):
                 if isinstance(entry, dict):
                     with naming(f"agents[{index}]"):
                         table["agents"][index] = Entrant(**_require_keys(Entrant, entry))
-        return Experiment(**table).checked()
+        return Experiment(**table, source=Path(path)).checked()
 
 
 def text(experiment: Experiment, versions: bool = True) -> str:
@@ -51,7 +53,7 @@ def text(experiment: Experiment, versions: bool = True) -> str:
 
 def _require_keys(cls: Any, table: dict[str, Any]) -> dict[str, Any]:
     for key in table:
-        checks.choice("key", key, [field.name for field in fields(cls)])
+        checks.choice("key", key, [field.name for field in fields(cls) if field.compare])
     for field in fields(cls):
         if field.default is field.default_factory is MISSING and field.name not in table:  # type: ignore[comparison-overlap]
             raise ValueError(f"the key {field.name!r} is missing")
@@ -59,7 +61,9 @@ def _require_keys(cls: Any, table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _given(record: Any) -> dict[str, Any]:
-    values = {field.name: getattr(record, field.name) for field in fields(record) if field.name != "agents"}
+    values = {
+        field.name: getattr(record, field.name) for field in fields(record) if field.compare and field.name != "agents"
+    }
     return {name: _encoded(value) for name, value in values.items() if value not in (None, "", {}, (), [])}
 
 

@@ -3,14 +3,12 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from agents import saving
 from agents.base import Agent, Budget
 from agents.experiments.outcome import Outcome, Points
 from agents.experiments.problem import Instance, Problem
@@ -18,7 +16,7 @@ from agents.experiments.recorder import Recorder
 from agents.kernel_agent import KernelAgent, arrays, rules
 from agents.loop import Loop
 from gym_bandits.checks import Array
-from gym_bandits.compiled import is_ours
+from gym_bandits.inlining import is_ours
 from gym_bandits.exact.limited import MOST_WORK
 from gym_bandits.streams import Role, Streams, run_seeds
 
@@ -83,7 +81,7 @@ class Job:
         training = self._steps * (3e-8 if self.is_compiled else 1e-4)
         if seconds > 10 * training and seconds * len(self.runs) > 60:
             return 0
-        share = 0.05 if self.problem.example.is_bandit else 0.4  # A bandit's regret already tells the same story.
+        share = 0.02 if self.problem.example.is_bandit else 0.4  # A bandit's regret already tells the same story.
         return max(1, min(50, int(share * training / seconds)))
 
     def __reduce__(self) -> Any:
@@ -98,10 +96,10 @@ class Job:
     def _block_size(self) -> int:
         if not self.is_compiled:
             return 1
-        size = math.ceil(len(self.runs) / min(8, 1 + len(self.runs) * self._steps // 250_000))
+        size = math.ceil(len(self.runs) / min(8, 1 + len(self.runs) * self._steps // 600_000))
         size = size if size < 16 else 16 * math.ceil(size / 16)  # Whole vectors.
         memory = sum(array.nbytes for _, array in arrays(self.template.kernel))
-        return max(1, min(size, 256, 2**25 // memory))
+        return max(1, min(size, 512, 2**25 // memory))
 
     def _make_agent(self, env: Any, run: int) -> Agent:
         seed = int(run_seeds(self.seed, range(run, run + 1))[0])
@@ -139,7 +137,7 @@ class Job:
         if reporter.is_first:
             first: Any = self._make_agent(instance.env, runs.start)
             first.adopt_first_run(agent, recorder.step)
-            outcome.agent = _saved(first)
+            outcome.agent = first
         return outcome
 
     def _play_in_python(self, runs: range, reporter: "_Reporter") -> Outcome:
@@ -179,7 +177,7 @@ class Job:
             agent.diverged, best(getattr(core, "kernel", None)) if self.exact_point_count else None
         )
         if reporter.is_first:
-            outcome.agent, outcome.losses = _saved(agent), {tag: np.array(rows).T for tag, rows in losses.items()}
+            outcome.agent, outcome.losses = agent, {tag: np.array(rows).T for tag, rows in losses.items()}
         env.close()
         return outcome
 
@@ -210,9 +208,3 @@ def _play_at_random(env: Any, seed: int, budget: Budget, on_step: Any, unfinishe
             on_step(float(reward), bool(terminated), bool(truncated) or age == limit, info)
             if terminated or truncated or not unfinished():
                 break
-
-
-def _saved(agent: Agent) -> bytes:
-    with suppress(ValueError):  # A user's agent that cannot be saved can still be replayed.
-        return saving.to_bytes(agent)
-    return b""

@@ -2,11 +2,13 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
+from agents import saving
+from agents.base import Agent
 from gym_bandits.checks import Array
 
 Points = dict[str, tuple[list[int], list[float]]]  # By tag: x and y.
@@ -19,13 +21,21 @@ class Outcome:
     per_run: dict[str, Array]
     seconds: float
     losses: dict[str, Array] = field(default_factory=dict)  # The first run's: [2, point], clock and value.
-    agent: bytes = b""  # The first run's agent, as saved.
+    agent: bytes | Agent = b""  # The first run's agent. Saving takes longer than a small experiment, so it waits.
+
+    def saved_agent(self) -> bytes:
+        """Empty for a user's agent that cannot be saved. It can still be replayed."""
+        with suppress(ValueError):
+            return self.agent if isinstance(self.agent, bytes) else saving.to_bytes(self.agent)
+        return b""
 
     @classmethod
     def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
         """The parts are in order, so the sums do not depend on which finished first."""
+        if len(parts) == 1:
+            return parts[0]
         tags = dict.fromkeys(tag for part in parts for tag in part.curves)
-        curves = {tag: reduce(_pool, [part.curves[tag] for part in parts if tag in part.curves]) for tag in tags}
+        curves = {tag: _pool(np.array([part.curves[tag] for part in parts if tag in part.curves])) for tag in tags}
         names = [name for name in parts[0].per_run if all(name in part.per_run for part in parts)]
         per_run = {name: np.concatenate([part.per_run[name] for part in parts]) for name in names}
         runs, seconds = range(parts[0].runs.start, parts[-1].runs.stop), sum(part.seconds for part in parts)
@@ -53,11 +63,10 @@ def points_of(curves: dict[str, Array], until: float = np.inf) -> Points:
     return {tag: (curve[0].astype(int).tolist(), curve[2].tolist()) for tag, curve in known.items()}
 
 
-def _pool(one: Array, other: Array) -> Array:
-    """The count, mean and squared deviations of two samples together (Chan, Golub and LeVeque, 1979)."""
-    count = one[1] + other[1]
-    share = other[1] / np.maximum(count, 1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        gap = other[2] - one[2]
-        mean = np.where(np.isfinite(gap), one[2] + gap * share, one[2] + other[2])  # −inf stays −inf.
-        return np.array([one[0], count, mean, one[3] + other[3] + gap**2 * one[1] * share])
+def _pool(samples: Array) -> Array:
+    """The count, mean and squared deviations of several samples together."""
+    clocks, counts, means, deviations = samples.swapaxes(0, 1)
+    count = counts.sum(0)
+    with np.errstate(invalid="ignore", over="ignore"):  # An exact value may be −inf.
+        mean = (counts * means).sum(0) / np.maximum(count, 1)
+        return np.array([clocks[0], count, mean, (deviations + counts * (means - mean) ** 2).sum(0)])

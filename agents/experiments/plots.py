@@ -15,6 +15,7 @@ from agents.experiments.result import Result
 
 if TYPE_CHECKING:
     from agents.experiments.comparison import Comparison
+    from agents.experiments.estimators import EstimatorComparison
     from agents.experiments.sweeps import Sweep
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
@@ -100,6 +101,26 @@ def study_png(sweep: "Sweep") -> bytes:
     figure = Figure((9, 5), layout="constrained")
     draw_study(figure.subplots(), sweep)
     return png(figure, sweep.plan.title or f"{registry.name_of(sweep.plan.env)}: parameter study")
+
+
+def estimators_png(comparison: "EstimatorComparison", title: str) -> bytes:
+    figure, rows = Figure((10, 5), layout="constrained"), comparison.rows
+    variance, bias = figure.subplots(1, 2, sharey=True)
+    places = np.arange(len(rows))
+    variance.barh(places, [row.variance for row in rows], color=COLOURS[5], label="exact")
+    bias.barh(places, [row.bias for row in rows], color=COLOURS[5])
+    sampled, _, high = np.array([row.sampled_variance for row in rows]).T
+    variance.errorbar(sampled, places, xerr=high - sampled, fmt="o", color="black", markersize=4, label="sampled")
+    bias.plot([row.sampled_bias for row in rows], places, "o", color="black", markersize=4)
+    bias.plot(
+        [row.sampling_noise for row in rows], places, "|", color=COLOURS[1], markersize=12, label="sampling noise"
+    )
+    bias.set_xlim(left=0)
+    variance.set_yticks(places, [f"{row.estimator}; baseline: {row.baseline}".replace("γᵗ", "$γ^t$") for row in rows])
+    variance.invert_yaxis()
+    _finish(variance, "variance, mean over components", "", legend=False)
+    _finish(bias, "bias, root mean square over components", "", legend=False)
+    return png(figure, f"{title}: one-episode gradient estimates at γ = {comparison.gamma:g}")
 
 
 def png(figure: Figure, title: str) -> bytes:

@@ -9,9 +9,7 @@ from typing import Any
 from agents import registry
 
 FAMILIES = {
-    "bandit": ("KArmed-v0", "KArmedContextual-v0"),
-    "bernoulli": ("KArmedBernoulli-v0",),
-    "drifting": ("KArmedDrifting-v0",),
+    "bandit": ("KArmed-v0", "KArmedBernoulli-v0", "KArmedDrifting-v0", "KArmedContextual-v0"),
     "aliased": ("ShortCorridor-v0", "DiscountTrap-v0"),
     "grid": ("GridWorld-v0", "WindyGridworld-v0"),
     "chain": ("Chain-v0",),

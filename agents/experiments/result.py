@@ -78,11 +78,8 @@ class Result:
     def agent(self, run: int = 0) -> Agent:
         """The trained agent of a run, counting from the first. The first is kept, and the others are played again."""
         number, job = self.outcome.runs[checks.integer("run", run, 0, self.runs - 1)], self.job()
-        return (
-            saving.from_bytes(self.outcome.agent, job.problem.make(number))
-            if not run and self.outcome.agent
-            else job.replay(number)
-        )
+        saved = b"" if run else self.outcome.saved_agent()
+        return saving.from_bytes(saved, job.problem.make(number)) if saved else job.replay(number)
 
     def frame(self) -> Any:
         """A pandas DataFrame with a row for each run."""

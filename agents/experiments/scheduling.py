@@ -226,7 +226,8 @@ def _pack(task: Task) -> bytes:
 def _play_packed(packed: bytes, report: Report) -> Outcome:
     specs, job, unit = _unpickle(packed)
     gym.registry.update({spec.id: spec for spec in specs})
-    return job.play(unit, report)  # type: ignore[no-any-return]
+    outcome: Outcome = job.play(unit, report)
+    return replace(outcome, agent=outcome.saved_agent())
 
 
 def _unpickle(content: bytes) -> Any:

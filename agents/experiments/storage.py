@@ -9,7 +9,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from agents import registry
 from agents.experiments import experiment_file
 from agents.experiments.experiment import Experiment
 from agents.experiments.outcome import Outcome
@@ -21,9 +20,9 @@ EXPERIMENT, AGENT, SEARCH = "experiment.toml", "agent.zip", "search"
 _RESERVED = re.compile(r"(search|con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(toml|csv|png)|.*tfevents.*", re.IGNORECASE)
 
 
-def fresh_folder(logdir: str | PathLike[str], experiment: Experiment) -> Path:
+def fresh_folder(logdir: str | PathLike[str], subject: str) -> Path:
     Path(logdir).mkdir(parents=True, exist_ok=True)
-    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug(registry.name_of(experiment.env))}"
+    name = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug(subject)}"
     for copy in itertools.count(1):
         folder = Path(logdir) / (name + f"-{copy}" * (copy > 1))
         try:
@@ -76,8 +75,8 @@ class AgentFolder:
 
     def write(self, kind: Kind, outcome: Outcome) -> None:
         self.path.mkdir(exist_ok=True)
-        if outcome.agent and not (self.path / AGENT).exists():
-            write_atomically(self.path / AGENT, outcome.agent)
+        if not (self.path / AGENT).exists() and (agent := outcome.saved_agent()):
+            write_atomically(self.path / AGENT, agent)
         write_atomically(self._file(kind, outcome.runs), outcome.to_bytes())
 
     def read(self, kind: Kind, runs: range) -> Outcome | None:

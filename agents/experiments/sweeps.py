@@ -22,6 +22,10 @@ class Sweep(Comparison):
     search: Comparison
 
     @property
+    def errors(self) -> list[Exception]:
+        return [*self.search.errors, *super().errors]
+
+    @property
     def winners(self) -> dict[str, dict[str, Any]]:
         return winning_settings(self.plan, self.search)
 

@@ -63,17 +63,19 @@ def describe(error: Exception) -> str:
 
 
 def flat(groups: list[list[dict[str, Any]]], score: str) -> list[dict[str, Any]]:
-    """The rows with three columns for each estimate. Rows of one group may be compared."""
-    rows = []
-    for number, group in enumerate(groups):
-        for row in group:
-            rows.append({"group": number, "score": score})
-            for name, value in row.items():
-                is_estimate = isinstance(value, Estimate)
-                rows[-1] |= (
-                    zip((name, f"{name}_low", f"{name}_high"), value, strict=True) if is_estimate else {name: value}
-                )
-    return rows
+    """Rows of one group may be compared."""
+    return [{"group": i, "score": score} | spread_estimates(row) for i, group in enumerate(groups) for row in group]
+
+
+def spread_estimates(row: dict[str, Any]) -> dict[str, Any]:
+    """With three columns for each estimate."""
+    columns: dict[str, Any] = {}
+    for name, value in row.items():
+        if isinstance(value, Estimate):
+            columns |= {name: value.value, f"{name}_low": value.low, f"{name}_high": value.high}
+        else:
+            columns[name] = value
+    return columns
 
 
 def curve_rows(groups: list[list[Result]]) -> Iterator[tuple[Any, ...]]:
@@ -130,13 +132,7 @@ def _cell(row: dict[str, Any], key: str) -> str:
     if key == "verdict" and row[key] != "highest":
         difference, p_value = row["difference"].value, row["p_value"]
         return f"{row[key]} ({difference:+.3g}, {'p < 0.001' if p_value < 0.001 else f'p = {p_value:.2g}'})"
-    return (
-        f"{row[key]:.2g}"
-        if key == "seconds_per_run" and row[key] < 10
-        else f"{row[key]:.0f}"
-        if key == "seconds_per_run"
-        else str(row.get(key, ""))
-    )
+    return f"{float(f'{row[key]:.2g}'):g}" if key == "seconds_per_run" else str(row.get(key, ""))
 
 
 def _inert(cell: str) -> str:

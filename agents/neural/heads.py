@@ -7,10 +7,8 @@ import numpy as np
 import torch
 
 from agents import spaces
-from agents.base import sample
 from gym_bandits import checks
 from gym_bandits.checks import Array
-from gym_bandits.exact.answers import softmax
 
 
 class Categorical:
@@ -20,7 +18,9 @@ class Categorical:
         self.space, self.outputs = space, int(space.n)
 
     def choose(self, logits: Array, _: Array, rng: np.random.Generator | None) -> Array:
-        return np.asarray((logits.argmax(-1) if rng is None else sample(softmax(logits), rng)) + self.space.start)
+        """The highest of the logits plus Gumbel noise is a draw from their softmax."""
+        scores = logits if rng is None else logits + rng.gumbel(size=logits.shape)
+        return np.asarray(scores.argmax(-1) + self.space.start)
 
     def checked(self, action: Any) -> Any:
         return spaces.index(self.space, action, "action") + self.space.start

@@ -11,6 +11,7 @@ from agents import spaces
 from agents.estimator import Estimator
 from agents.kernel_agent import copy_into
 from agents.neural import collection
+from agents.neural.critic import Critic
 from agents.neural.heads import Categorical, head_for
 from agents.neural.network import Network
 from agents.online import checked_reward
@@ -23,8 +24,6 @@ from gym_bandits.exact.answers import softmax
 if TYPE_CHECKING:
     from agents.reinforce import Reinforce
 
-_CRITIC_STEPS = 5
-
 
 class NeuralLearner:
     def __init__(self, agent: "Reinforce") -> None:
@@ -33,13 +32,12 @@ class NeuralLearner:
             raise ValueError(f"Reinforce needs observations that flatten to a vector, not {agent.observation_space}")
         inputs, outputs = gym.spaces.flatdim(agent.observation_space), self._head.outputs
         self.actor = Network([inputs, *agent.hidden, outputs], self._head.extra, agent.rng)
-        self.critic = Network([inputs + 1, *agent.hidden, 1], 0, agent.rng)  # It also sees the clock.
+        self.critic = Critic(inputs, agent.hidden, agent.longest_episode, agent.rng)
         if agent.initial_policy is not None:
             if not isinstance(self._head, Categorical):
                 raise ValueError("initial_policy needs Discrete actions")
             self.actor.split(self.actor.parameters)[-2][-1] = initial_preferences(agent.initial_policy, 1, outputs)[0]
         self._estimator, self._longest = agent.make_estimator(1), agent.longest_episode
-        self._return_scale = np.zeros(2)  # The mean and deviation of returns, which the critic's output is in units of.
         self._steps: list[tuple[Any, ...]] = []  # (features, action, reward) since the last update.
         self._bounds = [0]
         self._played: list[Array] = []  # A batch from the vector env, of which `_taken` steps are spent.
@@ -47,7 +45,7 @@ class NeuralLearner:
 
     @property
     def diverged(self) -> bool:
-        return not np.abs(self.actor.parameters).max() < 1e30
+        return not np.abs(self.actor.parameters).max() < 1e15
 
     def choose(self, observation: Any, rng: np.random.Generator | None) -> Array:
         return self._head.choose(*self.actor(spaces.flatten(self._agent.observation_space, observation)), rng)
@@ -83,16 +81,18 @@ class NeuralLearner:
 
     def get_state(self) -> dict[str, Any]:
         steps = [np.array(column) for column in zip(*self._steps, strict=True)]
-        return self._arrays() | {"steps": steps, "bounds": self._bounds, "played": self._played, "taken": self._taken}
+        batch = {"steps": steps, "bounds": self._bounds, "played": self._played, "taken": self._taken}
+        return self._arrays() | batch | {"by_time": self.critic.by_time}
 
     def set_state(self, state: dict[str, Any]) -> None:
         copy_into(self._arrays(), state)
+        self.critic.by_time[: len(state["by_time"])] = state["by_time"][: self._longest]  # The time limit may differ.
         self._steps, self._bounds = list(zip(*state["steps"], strict=True)), state["bounds"]
         self._played, self._taken = state["played"], state["taken"]
 
     def _arrays(self) -> dict[str, Array]:
-        named = {"scale": self._return_scale, "mean": self._estimator.mean_return, "count": self._estimator.episodes}
-        for name, network in (("actor", self.actor), ("critic", self.critic)):
+        named = {"spread": self.critic.spread, "mean": self._estimator.mean_return, "count": self._estimator.episodes}
+        for name, network in (("actor", self.actor), ("critic", self.critic.network)):
             named |= {name: network.parameters} | {f"{name}.{key}": a for key, a in network.adam._asdict().items()}
         return named
 
@@ -111,19 +111,18 @@ class NeuralLearner:
 
     def _learn(self, features: Array, actions: Array, rewards: Array, bounds: Array) -> None:
         agent, lengths = self._agent, np.diff(bounds)
-        if not (bounds[0] == 0 and lengths.min() > 0 and bounds[-1] == len(rewards)):
-            raise ValueError("the stored batch is damaged")
+        if not (bounds[0] == 0 and lengths.min() > 0 and lengths.max() <= self._longest and bounds[-1] == len(rewards)):
+            raise ValueError("the stored batch does not fit this env's time limit")
         self._steps, self._bounds, self._played, self._taken = [], [0], [], 0
         returns, weights, by_time = np.zeros((3, len(rewards)))
-        has_critic, (centre, spread) = agent.baseline == "value", self._return_scale
+        times, has_critic = np.arange(len(rewards)) - np.repeat(bounds[:-1], lengths), agent.baseline == "value"
         if has_critic:
-            clock = (np.arange(len(rewards)) - np.repeat(bounds[:-1], lengths)) / self._longest
-            timed = np.c_[features, 2 * clock - 1].astype(np.float32)
-            weights[:] = centre + spread * self.critic(timed)[0][:, 0]
+            weights[:] = self.critic.values(features, times)
         _weigh(self._estimator, rewards, bounds, returns, weights, by_time)
         if has_critic:
-            self._fit_critic(timed, returns)
-            if not spread:  # The critic knew nothing, and so large a first gradient would stall Adam for long.
+            was_new = self.critic.is_new
+            self.critic.advance(features, times, returns, agent.value_step_size)
+            if was_new:  # With no baseline yet, the first gradient is so large that it would stall Adam for long.
                 return
 
         def objective(output: Any, extra: Any) -> Any:
@@ -133,15 +132,6 @@ class NeuralLearner:
         self.actor.ascend(features, objective, agent.step_size, agent.optimizer == "adam")
         if self.diverged:
             raise FloatingPointError("the network's weights are not finite")
-
-    def _fit_critic(self, features: Array, returns: Array) -> None:
-        rate = 0.2 if self._return_scale[1] else 1.0
-        self._return_scale += rate * (np.array([returns.mean(), returns.std() + 1e-6]) - self._return_scale)
-        targets = torch.from_numpy((returns - self._return_scale[0]) / self._return_scale[1]).float()
-        for _ in range(_CRITIC_STEPS):
-            self.critic.ascend(
-                features, lambda v, _: -((v[:, 0] - targets) ** 2).mean(), self._agent.value_step_size, True
-            )
 
 
 @entry

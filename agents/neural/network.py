@@ -36,8 +36,7 @@ class Network:
 
     def __call__(self, features: Array) -> tuple[Array, Array]:
         """The output, and the extra parameters."""
-        with np.errstate(over="ignore", invalid="ignore"):  # Divergence is reported, not warned of.
-            return _forward(self.split(self.parameters), features, np.tanh)
+        return _forward(self.split(self.parameters), features, np.tanh)
 
     def ascend(self, features: Array, objective: Callable[[Any, Any], Any], step_size: float, adam: bool) -> None:
         """One step up the gradient of `objective(output, extra)`."""

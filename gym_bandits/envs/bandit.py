@@ -13,36 +13,56 @@ from gym_bandits.streams import Role, Streams, draw
 
 
 class BanditKernel(NamedTuple):
+    """The Gaussian testbed. Each other kind overrides the one idea that sets it apart."""
+
     means: Array  # [run, context, arm]
     best: Array  # [run, context]
     context: Array  # [run]
     noise: float
     drift: float
-    bernoulli: bool
     random: Streams
 
     def reset(self, run: int) -> int:
-        contexts = self.best.shape[1]
-        if contexts == 1:
-            return 0
-        self.context[run] = self.random.below(run, contexts)
-        return int(self.context[run])
+        return 0
 
     def step(self, run: int, action: int) -> tuple[int, float, bool, float]:
-        context = self.context[run]
+        context = self.present(run)
         mean = self.means[run, context, action]
-        regret = self.best[run, context] - mean
-        if self.bernoulli:
-            reward = 1.0 if self.random.uniform(run) < mean else 0.0
-        else:
-            reward = mean + self.noise * self.random.normal(run)
-        if self.drift > 0:
-            best = -np.inf
-            for arm in range(self.means.shape[2]):
-                self.means[run, context, arm] += self.drift * self.random.normal(run)
-                best = max(best, self.means[run, context, arm])
-            self.best[run, context] = best
-        return int(context), reward, True, regret
+        reward, regret = self.pay(run, mean), self.best[run, context] - mean
+        self.move(run)
+        return context, reward, True, regret
+
+    def present(self, run: int) -> int:
+        return 0
+
+    def pay(self, run: int, mean: float) -> float:
+        return mean + self.noise * self.random.normal(run)
+
+    def move(self, run: int) -> None:
+        pass
+
+
+class BernoulliKernel(BanditKernel):
+    def pay(self, run: int, mean: float) -> float:
+        return 1.0 if self.random.uniform(run) < mean else 0.0
+
+
+class DriftingKernel(BanditKernel):
+    def move(self, run: int) -> None:
+        means, best = self.means[run, 0], -np.inf
+        for arm in range(len(means)):
+            means[arm] += self.drift * self.random.normal(run)
+            best = max(best, means[arm])
+        self.best[run, 0] = best
+
+
+class ContextualKernel(BanditKernel):
+    def reset(self, run: int) -> int:
+        self.context[run] = self.random.below(run, self.best.shape[1])
+        return self.present(run)
+
+    def present(self, run: int) -> int:
+        return int(self.context[run])
 
 
 class BanditEnv(KernelEnv):
@@ -78,6 +98,10 @@ class BanditEnv(KernelEnv):
         checks.fits("contexts × k", contexts, k)
         if means is not None and (shape != (contexts, k) or np.ndim(means) == 0):
             raise ValueError(f"means has shape {np.shape(means)}, but contexts is {contexts} and k is {k}")
+        kinds = {BernoulliKernel: bernoulli, DriftingKernel: drift > 0, ContextualKernel: contexts > 1}
+        if sum(kinds.values()) > 1:
+            raise ValueError("a bandit may be only one of Bernoulli, drifting and contextual")
+        self._kind = next((kind for kind, chosen in kinds.items() if chosen), BanditKernel)
         super().__init__(contexts, k)
 
     @property
@@ -90,7 +114,7 @@ class BanditEnv(KernelEnv):
     def make_kernel(self, random: Streams, problems: Any = None) -> BanditKernel:
         means = self._first_means(np.broadcast_to(self.problem if problems is None else problems, random.runs))
         context = np.zeros(random.runs, np.uint32)
-        return BanditKernel(means, means.max(2), context, self._noise, self.drift, self.bernoulli, random)
+        return self._kind(means, means.max(2), context, self._noise, self.drift, random)
 
     def model(self) -> FiniteMDP:
         """The bandit as it stands, as an MDP of one step."""

@@ -37,19 +37,22 @@ class TabularKernel(NamedTuple):
         return int(outcome["observation"]), reward, outcome["ends"], 0.0
 
     def move(self, run: int, pair: int) -> Any:
-        first, count = self.offsets[pair], self.offsets[pair + 1] - self.offsets[pair]
-        outcome = self.outcomes[_bisect(self.outcomes, first, count, self.random.uniform(run))]
+        first, last = int(self.offsets[np.uint32(pair)]), int(self.offsets[np.uint32(pair + 1)])
+        outcome = self.outcomes[np.uint32(_find(self.outcomes, first, last, self.random.uniform(run)))]
         self.state[run] = outcome["state"]
         return outcome
 
 
 @inline
-def _bisect(outcomes: Array, first: int, count: int, uniform: float) -> int:
-    while count > 1:
-        half = count >> 1
-        first += half * (outcomes[first + half]["below"] <= uniform)  # No branch: it would be mispredicted.
-        count -= half
-    return first
+def _find(outcomes: Array, first: int, last: int, uniform: float) -> int:
+    """The outcome in whose share `uniform` falls. Among a few, counting beats bisection's mispredicted branches."""
+    while last - first > 8:
+        middle = (first + last) // 2
+        first, last = (middle, last) if outcomes[middle]["below"] <= uniform else (first, middle)
+    passed = 0
+    for index in range(np.uint64(first + 1), np.uint64(last)):
+        passed += outcomes[index]["below"] <= uniform
+    return first + passed
 
 
 class TabularEnv(KernelEnv):

@@ -1,0 +1,194 @@
+"""What each command does with its flags."""
+
+import inspect
+import shlex
+import shutil
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+import agents
+from agents import registry
+from agents.cli.parser import value
+from agents.experiments import api, experiment_file, scheduling, storage, tables
+from agents.experiments.comparison import Comparison
+from agents.experiments.experiment import Entrant, Experiment, naming
+from agents.files import write_atomically
+from gym_bandits import checks
+
+_FIELDS = ("runs", "steps", "episodes", "seed", "first_run", "search_runs", "tuned", "points", "exact_points", "score")
+
+
+def experiment(options: Namespace) -> int:
+    changes = _changes(options)
+    how = {"workers": options.workers, "scheduler": options.scheduler, "progress": True}
+    if options.resume:
+        if changes or options.file:
+            raise ValueError("--resume takes its experiment from the folder, so no flag may change it")
+        return _report(api.resume(options.resume, **how), options)
+    if options.file:
+        plan = experiment_file.read(options.file, **changes)
+    elif options.env and options.agent:
+        plan = Experiment(**changes)
+    else:
+        raise ValueError("give --env and --agent, or an experiment file")
+    if options.command == "train" and len(plan.agents) > 1:
+        raise ValueError("train takes one agent; use compare for several")
+    if options.command == "sweep":
+        plan = replace(plan, sweep=True)
+    return _report(api.run(plan, logdir=options.logdir, **how), options)
+
+
+def reproduce(options: Namespace) -> int:
+    figures, status = experiment_file.figures(), 0
+    name = checks.choice("figure", options.name, [*figures, "all"])
+    for path in figures.values() if name == "all" else [figures[name]]:
+        plan = experiment_file.read(path, **_changes(options))
+        how = {"workers": options.workers, "scheduler": options.scheduler, "logdir": options.logdir}
+        status |= _report(api.run(plan, progress=True, **how), options)
+    return status
+
+
+def gradients(options: Namespace) -> int:
+    from agents.experiments import plots
+
+    env, policy = _env(options), options.policy
+    if options.load:
+        policy = agents.load(options.load, env).policy_table()
+    result = agents.compare_estimators(env, policy, options.gamma, options.episodes, options.seed or 0)
+    _print(result.tables())
+    folder = storage.fresh_folder(options.logdir, f"gradients-{options.env[0]}")
+    write_atomically(folder / "gradients.csv", tables.records_as_csv(result.records()))
+    write_atomically(folder / "gradients.png", plots.estimators_png(result, options.env[0]))
+    print(f"Plot: {folder / 'gradients.png'}")
+    return 0
+
+
+def evaluate(options: Namespace) -> int:
+    path, env, rows = Path(options.path), _env(options), []
+    for label, agent in _saved_agents(path, env).items():
+        result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, options.seed or 0)
+        exact = "" if result.exact is None else f"{result.exact:.5g}"
+        rows.append([label, str(result.sampled), exact, f"{result.truncated:.1%}"])
+    title = f"The first run's agent, on {len(result.returns):,} fresh episodes"
+    notes = ["± is a 95% interval over episodes. An episode is cut short at the time limit."]
+    _print([tables.Table(title, ["agent", "sampled return", "exact value", "cut short"], rows, notes)])
+    return 0
+
+
+def listing(options: Namespace) -> int:
+    envs = [
+        [name, _arguments(creator := registry.creator_of(spec)), _summary(creator)]
+        for name, spec in gym.registry.items()
+        if str(spec.entry_point).startswith("gym_bandits.")
+    ]
+    ours = {name: registry.agent_class(name) for name in registry.AGENTS if name not in registry.SB3_NAMES}
+    learners = [[name, _arguments(cls), _summary(cls)] for name, cls in ours.items()]
+    learners += [[name, "SB3's own", f"Stable-Baselines3's {name.upper()}."] for name in registry.SB3_NAMES]
+    figures = [[name, experiment_file.read(path).title] for name, path in experiment_file.figures().items()]
+    _print(
+        [
+            tables.Table("Envs", ["id", "arguments", "what"], envs, ["Any other Gymnasium id works too."]),
+            tables.Table("Agents", ["name", "arguments", "what"], learners, []),
+            tables.Table("Figures for reproduce", ["name", "what"], figures, []),
+        ]
+    )
+    return 0
+
+
+COMMANDS: dict[str, Callable[[Namespace], int]] = {
+    **dict.fromkeys(("train", "compare", "sweep"), experiment),
+    "reproduce": reproduce,
+    "gradients": gradients,
+    "evaluate": evaluate,
+    "list": listing,
+}
+
+
+def _changes(options: Namespace) -> dict[str, Any]:
+    """The fields of an `Experiment` that the flags set."""
+    given = {name: setting for name, setting in vars(options).items() if setting is not None}
+    changes = {name: given[name] for name in _FIELDS if name in given}
+    if changes.keys() & {"steps", "episodes"}:
+        changes = {"steps": None, "episodes": None} | changes
+    if "env" in given:
+        changes |= {"env": options.env[0], "env_kwargs": _keywords(options.env[1:])}
+    for index, (name, *words) in enumerate(given.get("agent", ())):
+        label = next((word.removeprefix("label=") for word in words if word.startswith("label=")), None)
+        kwargs = _keywords([word for word in words if not word.startswith("label=")])
+        grid = _keywords([word for owner, words in given.get("grid", ()) if owner == index for word in words])
+        runs = kwargs.pop("runs", None)
+        changes.setdefault("agents", []).append(Entrant(name, kwargs, label, runs, grid))
+    return changes
+
+
+def _keywords(words: list[str]) -> dict[str, Any]:
+    keywords = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not (name and equals) or name in keywords:
+            raise ValueError(f"{word!r} must be NAME=VALUE with a new name, and no spaces unless it is quoted")
+        keywords[name] = value(text)
+    return keywords
+
+
+def _env(options: Namespace) -> Any:
+    scheduling.worker_count(options.workers)
+    for module in options.imports:
+        registry.user_module(module)
+    with naming("env"):
+        return options.env and registry.make_env(registry.env_source(options.env[0]), _keywords(options.env[1:]))
+
+
+def _saved_agents(path: Path, env: Any) -> dict[str, Any]:
+    if path.is_file():
+        if not env:
+            raise ValueError(f"{path} is a single agent, so give its env with --env")
+        return {path.name: agents.load(path, env)}
+    folder = path.resolve().parent if (path / storage.AGENT).exists() else path
+    result = api.load_result(folder)
+    stores = zip(result.experiment.agents, storage.agent_folders(folder, result.experiment), strict=True)
+    return {
+        entrant.label: agents.load(store.path / storage.AGENT, env) if env else result[entrant.label].agent(0)
+        for entrant, store in stores
+        if entrant.label in result and (folder == path or store.path == path.resolve())
+    }
+
+
+def _report(result: Comparison, options: Namespace) -> int:
+    _print(result.tables())
+    assert result.folder
+    plot = result.folder / ("study.png" if hasattr(result, "search") else "curves.png")
+    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
+    program = "tensorboard" if not beside or beside == shutil.which("tensorboard") else _quoted(beside)
+    print(f"Plot: {plot}\nTensorBoard: {program} --logdir {_quoted(str(result.folder))}\n")
+    if result.errors and options.traceback:
+        raise result.errors[0]
+    return int(bool(result.errors))
+
+
+def _quoted(text: str) -> str:
+    return (
+        f'"{text}"'
+        if sys.platform == "win32" and " " in text
+        else text
+        if sys.platform == "win32"
+        else shlex.quote(text)
+    )
+
+
+def _print(some: list[tables.Table]) -> None:
+    print("\n" + tables.as_text(some, shutil.get_terminal_size((200, 24)).columns))
+
+
+def _arguments(function: Any) -> str:
+    return ", ".join(name for name in inspect.signature(function).parameters if name not in ("env", "seed"))
+
+
+def _summary(thing: Any) -> str:
+    return (inspect.getdoc(thing) or "").partition("\n")[0]
