@@ -91,6 +91,8 @@ class Agent(ABC):
         `on_step(reward, terminated, truncated, info)` is called for each step, once the agent has learned from it.
         """
         budget = Budget.of(total_timesteps, episodes)
+        if not (on_step is None or callable(on_step)):
+            raise ValueError(f"on_step must be a function, not {on_step!r}")
         self.prepare(budget)
         try:
             self._learn(budget, on_step)

@@ -40,6 +40,11 @@ class Batch(NamedTuple):
     def drop_unfinished(self) -> None:
         self.length[:] = self.bounds[np.arange(len(self.length)), self.finished]
 
+    def trimmed(self) -> "Batch":
+        """One run's batch without its unused space."""
+        steps = {name: getattr(self, name)[:, : self.length[0]] for name in ("observations", "actions", "rewards")}
+        return self._replace(bounds=self.bounds[:, : self.finished[0] + 1], **steps)
+
     def restored(self, saved: "Batch", observations: int) -> "Batch":
         """A checked copy of one run's `saved` batch at this one's size, or an empty one if it does not fit."""
         batch = Batch.blank(1, self.bounds.shape[1] - 1, self.longest)

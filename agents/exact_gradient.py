@@ -41,6 +41,7 @@ class ExactGradient(OnlineAgent):
     def update(
         self, observation: Any, action: Any, reward: float, next_observation: Any, terminated: bool, truncated: bool
     ) -> None:
+        spaces.index(self.observation_space, observation)
         spaces.index(self.action_space, action, "action")
         checked_reward(reward)
         if terminated or truncated:

@@ -28,8 +28,6 @@ class KernelAgent(OnlineAgent):
 
     def __init__(self, env: Env | str, seed: int | None = None) -> None:
         super().__init__(env, seed)
-        self._step = Step.blank(1)
-        self._table_random = Streams.seeded(self.seed, Role.ENV)  # For stepping through Gymnasium's tables.
         self._fit_spaces()
 
     @abstractmethod
@@ -95,6 +93,15 @@ class KernelAgent(OnlineAgent):
             raise AttributeError(f"{name} is compiled into the kernel; build a new agent to change it")
         super().__setattr__(name, value)
 
+    @cached_property
+    def _step(self) -> Step:
+        return Step.blank(1)
+
+    @cached_property
+    def _table_random(self) -> Streams:
+        """For stepping through one of Gymnasium's tables in place of its env."""
+        return Streams.seeded(self.seed, Role.ENV)
+
     def _arrays(self, part: str) -> dict[str, Array]:
         return {"age": self._step.age} if part == "_step" else dict(arrays(getattr(self, part)))
 
@@ -126,7 +133,7 @@ class KernelAgent(OnlineAgent):
             return super()._learn(budget, on_step)
         core: Any = self.env.unwrapped
         step, was_reset = self._step, self._join_env()
-        env = source.kernel
+        env: Any = source.kernel
         if source is not core:
             env = source.make_kernel(self._table_random)
             env.state[0] = self._observation = start_episode(env) if was_reset else core.s
@@ -144,9 +151,7 @@ class KernelAgent(OnlineAgent):
             self.num_episodes += int(step.episodes[0])
             if source is not core:
                 core.s = self._observation
-            for layer in inspection.wrappers(self.env):
-                if isinstance(layer, gym.wrappers.TimeLimit):
-                    layer._elapsed_steps = self._age
+            inspection.set_elapsed_steps(self.env, self._age)
         return None
 
 

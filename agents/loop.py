@@ -8,8 +8,8 @@ import numpy as np
 
 from gym_bandits.checks import LARGEST, Array
 from gym_bandits.compiled import entry, inline
-from gym_bandits.inlining import optional_method
 from gym_bandits.envs.base import EnvKernel
+from gym_bandits.inlining import optional_method
 
 _BAD_OBSERVATION = "the env's kernel gave an observation outside the observation space"
 

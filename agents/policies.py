@@ -69,4 +69,4 @@ def initial_preferences(initial_policy: Any, observations: int, actions: int) ->
     policy = checks.distribution("initial_policy", initial_policy)
     if policy.shape not in ((actions,), (observations, actions)) or not policy.all():
         raise ValueError(f"initial_policy needs a probability above 0 for each of {actions} actions")
-    return np.log(np.broadcast_to(policy, (observations, actions)))
+    return np.broadcast_to(np.log(policy), (observations, actions)).copy()

@@ -73,7 +73,10 @@ def make_env(source: EnvSpec | Callable[..., Any], arguments: dict[str, Any]) ->
             checks.choice("env argument", name, dict.fromkeys([*parameters, *common]))
     if isinstance(source, EnvSpec) and (limit := arguments.get("max_episode_steps")) not in (None, -1):
         arguments = arguments | {"max_episode_steps": checks.integer("max_episode_steps", limit, 1, checks.MOST_STEPS)}
-    env = gym.make(source, **arguments) if isinstance(source, EnvSpec) else source(**arguments)
+    try:
+        env = gym.make(source, **arguments) if isinstance(source, EnvSpec) else source(**arguments)
+    except (LookupError, TypeError, AssertionError) as error:  # How other people's envs tend to refuse an argument.
+        raise ValueError(f"making the env with {arguments} failed: {type(error).__name__}: {error}") from error
     if not isinstance(env, gym.Env):
         raise ValueError(f"{name_of(source)} must return a Gymnasium env, not {env!r}")
     return env

@@ -128,23 +128,25 @@ class Reinforce(KernelAgent):
 
     @property
     def diverged(self) -> bool:
-        return (self.network or super()).diverged
+        return self.network.diverged if self.network else super().diverged
 
     def act(self, observation: Any) -> Any:
-        return (self.network or super()).act(observation)
+        return (self.network.act if self.network else super().act)(observation)
 
     def update(
         self, observation: Any, action: Any, reward: float, next_observation: Any, terminated: bool, truncated: bool
     ) -> None:
-        (self.network or super()).update(observation, action, reward, next_observation, terminated, truncated)
+        update = self.network.update if self.network else super().update
+        update(observation, action, reward, next_observation, terminated, truncated)
 
     def abandon_episode(self) -> None:
-        (self.network or super()).abandon_episode()
-        if not self.network:
+        if self.network:
+            self.network.abandon_episode()
+        else:
             self.kernel.batch.drop_unfinished()
 
     def action_probabilities(self, observation: Any) -> Array:
-        return (self.network or super()).action_probabilities(observation)
+        return (self.network.action_probabilities if self.network else super().action_probabilities)(observation)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -156,7 +158,8 @@ class Reinforce(KernelAgent):
     def get_state(self) -> dict[str, Any]:
         if self.network:
             return OnlineAgent.get_state(self) | {"network": self.network.get_state()}
-        return super().get_state()
+        state = super().get_state()
+        return state | {"kernel": state["kernel"] | dict(arrays(self.kernel.batch.trimmed(), "batch."))}
 
     def set_state(self, state: dict[str, Any]) -> None:
         if self.network:

@@ -3,8 +3,6 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from agents.adam import Adam
 from agents.batch import Batch
 from agents.estimator import VALUE, Estimator

@@ -39,9 +39,12 @@ def index(space: Any, value: Any, name: str = "observation") -> int:
 
 def indices(space: Any, observation: Any) -> Array:
     """`index` of one observation, or of each in a batch."""
-    if isinstance(space, spaces.Discrete) and np.ndim(observation) == 1:
+    if isinstance(space, spaces.Discrete):
         first = int(space.start)
-        return checks.whole("observation", observation, first, first + int(space.n) - 1) - first
+        rows = checks.whole("observation", observation, first, first + int(space.n) - 1)
+        if rows.ndim > 1:
+            raise ValueError(f"observation must be a number or a batch of numbers, not of shape {rows.shape}")
+        return np.asarray(rows - first)
     batch = unbatch(space, observation)
     return np.asarray(index(space, observation) if batch is None else [index(space, one) for one in batch], int)
 

@@ -35,6 +35,13 @@ def time_limit(env: Env) -> int | None:
     return min((layer._max_episode_steps for layer in wrappers(env) if isinstance(layer, TimeLimit)), default=None)
 
 
+def set_elapsed_steps(env: Env, steps: int) -> None:
+    """Tell the time limits of steps that were taken past them."""
+    for layer in wrappers(env):
+        if isinstance(layer, TimeLimit):
+            vars(layer)["_elapsed_steps"] = steps
+
+
 def is_bare(env: Env) -> bool:
     """Whether `env` has only the wrappers that `gym.make` adds, so that nobody would miss its steps."""
     standard = all(type(layer) in _STANDARD and not _patched(layer) for layer in wrappers(env))

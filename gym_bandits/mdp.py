@@ -37,7 +37,7 @@ class FiniteMDP:
     def __post_init__(self) -> None:
         values = self._checked_outcomes()
         states = int(values["state"][-1]) + 1
-        if np.ndim(self.start) == 0:
+        if checks.floats("start", self.start).ndim == 0:
             values["start"] = 1.0 * (np.arange(states) == checks.integer("start", self.start, 0, states - 1))
         else:
             values["start"] = checks.distribution("start", self.start)
@@ -53,8 +53,10 @@ class FiniteMDP:
             object.__setattr__(self, "limit", checks.integer("limit", self.limit, 1, checks.MOST_STEPS))
         if self.best_value is not None:
             checks.number("best_value", self.best_value)
-        if self.picture is not None and sum(map(len, self.picture)) != states:
-            raise ValueError(f"picture needs one character for each of {states} states")
+        if self.picture is not None:
+            rows = self.picture if isinstance(self.picture, list | tuple) else []
+            if not all(isinstance(row, str) and len(row) * len(rows) == states for row in rows or [None]):
+                raise ValueError(f"picture needs rows of equal length, with a character for each of {states} states")
 
     def _checked_outcomes(self) -> dict[str, Array]:
         """The outcomes that can happen, sorted by state and action."""
@@ -99,7 +101,7 @@ class FiniteMDP:
         if transitions.ndim != 3 or transitions.shape[0] != transitions.shape[2]:
             raise ValueError(f"transitions must have shape [state, action, next_state], not {transitions.shape}")
         ends = np.zeros(len(transitions), bool)
-        is_mask = np.asarray(terminal).dtype == bool and np.shape(terminal) == ends.shape
+        is_mask = checks.floats("terminal", terminal).shape == ends.shape and np.asarray(terminal).dtype == bool
         ends[terminal if is_mask else checks.whole("terminal", terminal, 0, len(ends) - 1)] = True
         transitions[ends] = 0
         transitions[ends, :, ends] = 1
@@ -127,7 +129,9 @@ class FiniteMDP:
                     if not isinstance(outcome, Sequence | np.ndarray) or len(outcome) != 4:
                         raise ValueError(f"{place}: {outcome!r} is not (probability, next_state, reward, terminated)")
                     rows.append((state, action, *outcome))
-        columns: Any = checks.floats("the table", rows).reshape(-1, 6).T
+        if not rows:
+            raise ValueError("the table is empty")
+        columns: Any = checks.floats("the table", rows).T
         return cls(*columns, **{"start": start, **options})
 
     @classmethod
@@ -188,7 +192,7 @@ class FiniteMDP:
 
     def reachable_by(self, outcomes: Array) -> Array:
         going = outcomes & ~self.terminated
-        return np.isfinite(distances(self.state[going], self.next_state[going], self.start > 0))
+        return np.asarray(distances(self.state[going], self.next_state[going], self.start > 0) < np.inf)
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # Immutable, and Gymnasium copies an env's arguments again and again.

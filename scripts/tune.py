@@ -4,6 +4,7 @@ Finished work is kept under the given folder, so a second call does only what is
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,13 +39,16 @@ def preset(result: Sweep) -> dict[str, dict[str, Any]]:
 
 
 def table(result: Sweep) -> str:
+    """The exact gradient reads the model, so it stands apart from the ranking."""
     plan, score = result.plan, result.score.replace("_", " ")
-    lines = [f"### {plan.env}: {plan.steps:,} steps, {plan.runs} runs\n"]
-    lines += [f"| agent | winner | {score} | against the highest | s/run |", "|---|---|---|---|---|"]
-    for row in result.rows()[0]:
+    learners = replace(result, results={label: one for label, one in result.items() if label != "exact-gradient"})
+    oracles = [row | {"verdict": "reads the model"} for row in result.rows()[0] if row["agent"] not in learners]
+    lines = [f"### {plan.env}\n\n{plan.steps:,} steps; winners scored on {plan.runs} fresh runs.\n"]
+    lines += [f"| agent | winner | {score} | against the highest |", "|---|---|---|---|"]
+    for row in learners.rows()[0] + oracles:
         label = row["agent"]
         setting = " ".join(spell({k: v}) + "†" * (k in result.edges[label]) for k, v in result.winners[label].items())
-        lines.append(f"| {label} | {setting} | {row['mean']} | {row['verdict']} | {row['seconds_per_run']:.2g} |")
+        lines.append(f"| {label} | {setting} | {row['mean']} | {row['verdict']} |")
     return "\n".join(lines) + "\n"
 
 

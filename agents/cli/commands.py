@@ -60,7 +60,7 @@ def gradients(options: Namespace) -> int:
     env, policy = _env(options), options.policy
     if options.load:
         policy = agents.load(options.load, env).policy_table()
-    result = agents.compare_estimators(env, policy, options.gamma, options.episodes, options.seed or 0)
+    result = agents.compare_estimators(env, policy, options.gamma, options.episodes, _seed(options))
     _print(result.tables())
     folder = storage.fresh_folder(options.logdir, f"gradients-{options.env[0]}")
     write_atomically(folder / "gradients.csv", tables.records_as_csv(result.records()))
@@ -72,7 +72,7 @@ def gradients(options: Namespace) -> int:
 def evaluate(options: Namespace) -> int:
     path, env, rows = Path(options.path), _env(options), []
     for label, agent in _saved_agents(path, env).items():
-        result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, options.seed or 0)
+        result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, _seed(options))
         exact = "" if result.exact is None else f"{result.exact:.5g}"
         rows.append([label, str(result.sampled), exact, f"{result.truncated:.1%}"])
     title = f"The first run's agent, on {len(result.returns):,} fresh episodes"
@@ -135,6 +135,10 @@ def _keywords(words: list[str]) -> dict[str, Any]:
             raise ValueError(f"{word!r} must be NAME=VALUE with a new name, and no spaces unless it is quoted")
         keywords[name] = value(text)
     return keywords
+
+
+def _seed(options: Namespace) -> Any:
+    return 0 if options.seed is None else options.seed
 
 
 def _env(options: Namespace) -> Any:

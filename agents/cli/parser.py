@@ -114,7 +114,7 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     add("--steps", type=value, help="the budget of a run, in steps")
     add("--episodes", type=value, help="or in episodes")
     add("--first-run", type=value, help="the number of the first run and of its problem (default 0)")
-    add("--search-runs", type=value, help="in a sweep, runs for each setting (default: as --runs)")
+    add("--search-runs", type=value, help="in a sweep, at most this many runs for each setting (default: as --runs)")
     add("--tuned", action=argparse.BooleanOptionalAction, help="start from the shipped hyperparameters (default: yes)")
     add("--points", type=value, help="points on each curve (default 1000)")
     add("--exact-points", type=value, help="points at which the exact value is computed (default: up to 50)")

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.wrappers import TimeLimit
 
+from agents import registry
 from agents.base import Budget
 from agents.experiments import statistics, tables
 from agents.experiments.statistics import Estimate
@@ -79,7 +80,7 @@ def compare_estimators(
     env: Env | str, policy: Any = None, gamma: float = 1.0, episodes: int = 20_000, seed: int = 0
 ) -> EstimatorComparison:
     """`policy` is [observation, action] or [action]; by default it is uniform."""
-    mdp, gamma = exact.model(env), checks.number("gamma", gamma, 0, 1)
+    mdp, gamma = exact.model(registry.as_env(env)), checks.number("gamma", gamma, 0, 1)
     episodes, seed = checks.integer("episodes", episodes, 2, 10**8), checks.integer("seed", seed, 0, checks.MOST_SEED)
     policy = checks.distribution(
         "policy", np.full(mdp.action_count, 1 / mdp.action_count) if policy is None else policy

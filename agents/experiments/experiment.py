@@ -22,20 +22,21 @@ MOST_AGENTS = 1000
 
 @dataclass(frozen=True)
 class Entrant:
-    """An agent in an experiment. `grid` lists values to try for some arguments; `runs` overrides the experiment's."""
+    """An agent in an experiment. `grid` lists values to try for some arguments; the counts override the experiment's."""
 
     agent: Any
     kwargs: dict[str, Any] = field(default_factory=dict)
     label: str | None = None
     runs: int | None = None
     grid: dict[str, Sequence[Any]] = field(default_factory=dict)
+    search_runs: int | None = None
 
     def settings(self) -> list[dict[str, Any]]:
         """Each point of the grid."""
         return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
 
     def at(self, setting: dict[str, Any]) -> "Entrant":
-        return replace(self, kwargs=self.kwargs | setting, label=f"{self.label} {spell(setting)}".strip(), grid={})
+        return Entrant(self.agent, self.kwargs | setting, f"{self.label} {spell(setting)}".strip(), self.runs)
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ def _entrant(agent: Any) -> Entrant:
         if "seed" in kwargs | grid:
             raise ValueError("seed belongs to the experiment, which gives each run its own")
         label = None if entrant.label is None else _text("label", entrant.label)
-        return Entrant(entrant.agent, kwargs, label, _optional_count("runs", entrant.runs, 1, MOST_RUNS), dict(grid))
+        runs, search_runs = (_optional_count(n, getattr(entrant, n), 1, MOST_RUNS) for n in ("runs", "search_runs"))
+        return Entrant(entrant.agent, kwargs, label, runs, dict(grid), search_runs)
 
 
 def _labelled(entrants: list[Entrant]) -> Iterator[Entrant]:

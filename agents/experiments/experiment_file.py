@@ -1,5 +1,6 @@
 """Experiments as TOML."""
 
+import re
 import tomllib
 from dataclasses import MISSING, fields
 from importlib import metadata, resources
@@ -27,10 +28,7 @@ def figures() -> dict[str, Path]:
 def read(path: str | PathLike[str], **changes: Any) -> Experiment:
     """The experiment in a file, with `changes` in place of its own fields."""
     with naming(path):
-        try:
-            table = _decoded(tomllib.loads(Path(path).read_text("utf-8-sig")))
-        except UnicodeDecodeError:
-            raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
+        table = _decoded(_parsed(Path(path)))
         if checks.integer("format", table.pop("format", FORMAT), 1, 10**9) > FORMAT:
             raise ValueError(f"its format is newer than this version's, {FORMAT}; upgrade")
         table.pop("versions", None)
@@ -51,11 +49,23 @@ def text(experiment: Experiment, versions: bool = True) -> str:
     )
 
 
+def _parsed(path: Path) -> dict[str, Any]:
+    try:
+        content = path.read_text("utf-8-sig")
+        return tomllib.loads(content)
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"line (\d+)", str(error))
+        line = content.split("\n")[int(number[1]) - 1].strip() if number else "the end of the file"
+        raise ValueError(f"{error}: {line[:100]}") from None
+
+
 def _require_keys(cls: Any, table: dict[str, Any]) -> dict[str, Any]:
     for key in table:
         checks.choice("key", key, [field.name for field in fields(cls) if field.compare])
     for field in fields(cls):
-        if field.default is field.default_factory is MISSING and field.name not in table:  # type: ignore[comparison-overlap]
+        if field.default is field.default_factory is MISSING and field.name not in table:
             raise ValueError(f"the key {field.name!r} is missing")
     return table
 

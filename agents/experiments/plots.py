@@ -3,7 +3,6 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,6 +39,9 @@ def main_tags(comparison: "Comparison") -> list[str]:
     usual = [returns, "exact/value", "exact/entropy"]
     if "online/regret" in curves:
         usual = ["online/reward", "online/optimal_action", "online/regret"]
+        pulls_per_point = comparison.experiment.budget.amount / curves["online/regret"].shape[1]
+        if min(result.runs for result in comparison.values()) * pulls_per_point < 100:  # Those would be mostly noise.
+            usual = ["rollout/ep_rew_mean", "online/regret"]
     chosen = [tag for tag in comparison.experiment.plot if tag in curves]
     return chosen or [tag for tag in usual if tag in curves and curves[tag].shape[1] > 1] or ["online/reward"]
 
@@ -64,7 +66,7 @@ def draw_curves(ax: Any, group: list[Result], tag: str, unit: str, legend: bool 
         for best in [result.per_run["best_value"].mean() for result in group if "best_value" in result.per_run][:1]:
             ax.axhline(best, color="0.4", linestyle=":", linewidth=1.2, label="optimum")
     if tag in ("online/optimal_action", "online/truncated"):
-        ax.set_ylim(0, 1.02)
+        ax.set_ylim(0, 1.02 if tag == "online/optimal_action" else None)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     if group[0].experiment.budget.amount >= 10_000:
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -144,7 +146,7 @@ def plain(text: str) -> str:
     ).replace("$", r"\$")
 
 
-def _draw_band(ax: Any, index: int, label: str, x: Any, *band: Sequence[float], marker: str = "") -> None:
+def _draw_band(ax: Any, index: int, label: str, x: Any, *band: Any, marker: str = "") -> None:
     colour, dashes = COLOURS[index % len(COLOURS)], _DASHES[index // len(COLOURS) % len(_DASHES)]
     mean, low, high = band
     marker = "o" if len(x) == 1 else marker

@@ -55,7 +55,7 @@ class Recorder:
         if clock == self._budget.amount // 2:
             self._halfway[:] = self.tally.reward.now, self.step.steps
         if clock in self._exact_stops:
-            policies = self._policies()
+            policies = np.ascontiguousarray(self._policies())
             if not np.isfinite(policies.sum()):
                 self._diverged |= ~np.isfinite(policies).all((1, 2))
                 policies = np.where(self._diverged[:, None, None], 1 / policies.shape[2], policies)
@@ -71,6 +71,10 @@ class Recorder:
     @property
     def clock(self) -> Array:
         return self.step.episodes if self._budget.in_episodes else self.step.steps
+
+    @property
+    def runs_done(self) -> float:
+        return float(self.clock.sum() / self._budget.amount)
 
     def so_far(self) -> Points:
         return points_of(self.tally.curves(), until=self.clock.min())

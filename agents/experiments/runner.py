@@ -10,8 +10,9 @@ from typing import Any
 from agents.experiments import scheduling, storage, tables
 from agents.experiments.comparison import Comparison
 from agents.experiments.experiment import Experiment
-from agents.experiments.job import LIVE_SECONDS, Job
+from agents.experiments.job import Job
 from agents.experiments.outcome import Outcome, Points, points_of
+from agents.experiments.playing import LIVE_SECONDS
 from agents.experiments.result import Result
 from agents.experiments.scheduling import Task
 from agents.files import write_atomically
@@ -127,8 +128,10 @@ def _entry(job: Job, counts: set[int], store: storage.AgentFolder | None) -> _En
     segments = [job.runs[first:last] for first, last in pairwise(cuts)]
     parts: dict[range, Outcome | None] = {}
     for segment in segments:
-        whole = store and store.read("runs", segment)
+        whole = store.read("runs", segment) if store else None
         parts |= (
-            {segment: whole} if whole else {unit: store and store.read("part", unit) for unit in job.units(segment)}
+            {segment: whole}
+            if whole
+            else {unit: store.read("part", unit) if store else None for unit in job.units(segment)}
         )
     return _Entry(job, segments, store, parts)

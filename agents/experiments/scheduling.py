@@ -2,24 +2,18 @@
 
 import os
 import queue
-import signal
-import sys
 import threading
-import traceback
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import gymnasium as gym
-
-from agents import registry
-from agents.experiments.job import Job, Report
+from agents.experiments.job import Job
 from agents.experiments.outcome import Outcome, Points
+from agents.experiments.playing import play
+from agents.experiments.workers import WorkerProcess, attempt, pack, play_packed
 from gym_bandits import checks
 
 
@@ -48,10 +42,11 @@ def worker_count(workers: Any) -> int:
 def run_locally(tasks: list[Task], listener: Listener, workers: int) -> None:
     if min(workers, len(tasks)) <= 1:
         for task in filter(listener.wanted, tasks):
-            listener.finished(task, _attempt(partial(task.job.play, task.unit, partial(listener.progressed, task))))
+            listener.finished(task, attempt(partial(play, task.job, task.unit, partial(listener.progressed, task))))
         return
     events: Events = queue.SimpleQueue()
-    stopping, processes = threading.Event(), {}  # type: ignore[var-annotated]
+    stopping = threading.Event()
+    processes: dict[int, WorkerProcess] = {}
 
     def work(task: Task) -> None:
         def report(done: float, points: Points) -> None:
@@ -59,14 +54,16 @@ def run_locally(tasks: list[Task], listener: Listener, workers: int) -> None:
                 raise CancelledError
             events.put((task, (done, points)))
 
-        def play() -> Outcome:
+        def start() -> Outcome:
             if stopping.is_set() or not listener.wanted(task):
                 raise CancelledError
             if task.job.is_compiled:
-                return task.job.play(task.unit, report)
-            return processes.setdefault(threading.get_ident(), _Process()).play(task, report, stopping)  # type: ignore[no-any-return]
+                return play(task.job, task.unit, report)
+            return processes.setdefault(threading.get_ident(), WorkerProcess()).play(
+                pack(task.job, task.unit), report, stopping
+            )
 
-        events.put((task, _attempt(play)))
+        events.put((task, attempt(start)))
 
     pool = ThreadPoolExecutor(workers)
     try:
@@ -101,8 +98,10 @@ def run_on_cluster(tasks: list[Task], listener: Listener, client: Any) -> None:
     client.subscribe_topic(topic, lambda event: events.put((tasks[event[1][0]], tuple(event[1][1:]))))
     try:
         for index, task in enumerate(tasks):
-            futures.append(client.submit(_play_on_cluster, _pack(task), topic, index, key=f"{topic}-{index}"))
-            futures[-1].add_done_callback(lambda future, task=task: events.put((task, _attempt(future.result))))
+            futures.append(
+                client.submit(_play_on_cluster, pack(task.job, task.unit), topic, index, key=f"{topic}-{index}")
+            )
+            futures[-1].add_done_callback(lambda future, task=task: events.put((task, attempt(future.result))))
         _deliver(events, len(tasks), listener)
     finally:
         client.unsubscribe_topic(topic)
@@ -112,7 +111,7 @@ def run_on_cluster(tasks: list[Task], listener: Listener, client: Any) -> None:
 def _play_on_cluster(packed: bytes, topic: str, index: int) -> Outcome:
     from distributed import get_worker
 
-    return _play_packed(packed, lambda done, points: get_worker().log_event(topic, (index, done, points)))
+    return play_packed(packed, lambda done, points: get_worker().log_event(topic, (index, done, points)))
 
 
 def _deliver(events: Events, unfinished: int, listener: Listener) -> None:
@@ -124,114 +123,3 @@ def _deliver(events: Events, unfinished: int, listener: Listener) -> None:
             else:
                 unfinished -= 1
                 listener.finished(task, news)
-
-
-def _attempt(play: Callable[[], Outcome]) -> Outcome | Exception:
-    try:
-        return play()
-    except Exception as error:
-        return error
-    except SystemExit as error:
-        return RuntimeError(f"the agent or env called exit({error.code})")
-
-
-class _Process:
-    """A worker of its own for one thread, so that a crash costs only the unit under way.
-
-    loky starts it without forking and without running the user's script again.
-    """
-
-    _process: Any = None
-
-    def play(self, task: Task, report: Report, stopping: threading.Event) -> Outcome:
-        from loky.backend import get_context
-
-        if self._process is None:
-            self._connection, theirs = get_context("loky").Pipe()
-            self._process = get_context("loky").Process(target=_serve, args=(theirs,))
-            self._process.start()
-            theirs.close()
-        try:
-            self._connection.send_bytes(_pack(task))
-            while not stopping.is_set():
-                if not self._connection.poll(0.1):
-                    continue
-                news = _unpickle(self._connection.recv_bytes())
-                if isinstance(news, Outcome | Exception):
-                    break
-                report(*news)
-            else:
-                raise CancelledError
-        except (EOFError, ConnectionError):
-            self.end()
-            raise RuntimeError("its worker process died") from None
-        if isinstance(news, Exception):
-            raise news
-        return news
-
-    def end(self) -> None:
-        if self._process is not None:
-            self._process.terminate()
-            self._process.join()
-            self._connection.close()
-            self._process = None
-
-
-def _serve(connection: Any) -> None:
-    """Ends by itself when the parent has gone, since the pipe then breaks."""
-    import cloudpickle
-
-    def send(news: Any) -> None:
-        connection.send_bytes(cloudpickle.dumps(news))
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    with suppress(EOFError, ConnectionError):
-        while True:
-            news = _attempt(partial(_play_packed, connection.recv_bytes(), lambda *report: send(report)))
-            if isinstance(news, Exception):
-                trace = "".join(traceback.format_exception(news))
-                news = news if type(news).__module__ == "builtins" else RuntimeError(f"{type(news).__name__}: {news}")
-                news.add_note(f"In a worker:\n{trace}")
-            send(news)
-
-
-_packing = threading.Lock()
-
-
-def _pack(task: Task) -> bytes:
-    """A unit, with what a worker cannot import: the modules in the current folder, and ids that they registered."""
-    import cloudpickle
-
-    here, creator = Path.cwd(), registry.creator_of(task.job.problem.source)
-    local = {
-        name: module
-        for name, module in list(sys.modules.items())
-        if Path(vars(module).get("__file__") or "/").parent == here
-        if module
-    }
-    specs = [
-        replace(spec, entry_point=registry.creator_of(spec))
-        for spec in gym.registry.values()
-        if registry.name_of(spec.entry_point).partition(":")[0] in (*local, "__main__")
-    ]
-    source = task.job.problem.source
-    problem = replace(task.job.problem, source=source if callable(source) else replace(source, entry_point=creator))
-    with _packing, ExitStack() as stack:
-        for name in local.keys() - {"__main__", "__mp_main__", *cloudpickle.list_registry_pickle_by_value()}:
-            cloudpickle.register_pickle_by_value(local[name])
-            stack.callback(cloudpickle.unregister_pickle_by_value, local[name])
-        return bytes(cloudpickle.dumps((specs, replace(task.job, problem=problem), task.unit)))
-
-
-def _play_packed(packed: bytes, report: Report) -> Outcome:
-    specs, job, unit = _unpickle(packed)
-    gym.registry.update({spec.id: spec for spec in specs})
-    outcome: Outcome = job.play(unit, report)
-    return replace(outcome, agent=outcome.saved_agent())
-
-
-def _unpickle(content: bytes) -> Any:
-    """Only ever what our own processes sent."""
-    import cloudpickle
-
-    return cloudpickle.loads(content)

@@ -65,7 +65,9 @@ class Sweep(Comparison):
 
 
 def search_experiment(plan: Experiment) -> Experiment:
-    entrants = [replace(entrant, runs=min(entrant.runs, plan.search_runs or entrant.runs)) for entrant in plan.agents]
+    entrants = [
+        replace(one, runs=one.search_runs or min(one.runs, plan.search_runs or one.runs)) for one in plan.agents
+    ]
     first_run = max(FIRST_SEARCH_RUN, plan.first_run + max(entrant.runs for entrant in plan.agents))
     exact_points = 1 if plan.exact_points is None else min(1, plan.exact_points)
     points = min(plan.points, 50)

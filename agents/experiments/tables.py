@@ -49,10 +49,8 @@ def summary(comparison: "Comparison") -> list[Table]:
 
 def settings(entrants: Iterable[Any]) -> list[str]:
     """A line for each agent with its resolved arguments."""
-    return [
-        f"{entrant.label}: {spell({k: v for k, v in (entrant.kwargs | entrant.grid).items() if v is not None}) or 'defaults'}"
-        for entrant in entrants
-    ]
+    given = {entrant.label: {k: v for k, v in entrant.kwargs.items() if v is not None} for entrant in entrants}
+    return [f"{label}: {spell(arguments) or 'defaults'}" for label, arguments in given.items()]
 
 
 def describe(error: Exception) -> str:

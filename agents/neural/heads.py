@@ -10,6 +10,10 @@ from agents import spaces
 from gym_bandits import checks
 from gym_bandits.checks import Array
 
+# One step moves every weight, and so the output many times further than a log deviation. A mean that moved as fast
+# would overshoot past a bound, where every action is clipped alike and nothing pulls it back.
+_MEAN_GAIN = 0.125
+
 
 class Categorical:
     extra = 0
@@ -41,7 +45,8 @@ class Gaussian:
         low, high = np.where(bounded, self._low, -1), np.where(bounded, self._high, 1)
         self._centre, self._scale = (low + high) / 2, (high - low) / 2
 
-    def choose(self, means: Array, log_deviations: Array, rng: np.random.Generator | None) -> Array:
+    def choose(self, outputs: Array, log_deviations: Array, rng: np.random.Generator | None) -> Array:
+        means = _MEAN_GAIN * outputs
         draws = means if rng is None else means + np.exp(log_deviations) * rng.standard_normal(means.shape)
         actions = np.clip(self._centre + self._scale * draws, self._low, self._high)
         return np.asarray(actions, self.space.dtype).reshape(means.shape[:-1] + self.space.shape)
@@ -52,10 +57,10 @@ class Gaussian:
             raise ValueError(f"action {action!r} is not in {self.space}")
         return array
 
-    def log_probability_and_entropy(self, means: Any, log_deviations: Any, actions: Array) -> tuple[Any, Any]:
+    def log_probability_and_entropy(self, outputs: Any, log_deviations: Any, actions: Array) -> tuple[Any, Any]:
         """Up to constants. An action at a bound has the probability of the whole tail that was clipped to it."""
         actions = actions.reshape(len(actions), -1)
-        z = (torch.tensor((actions - self._centre) / self._scale) - means) / log_deviations.exp()
+        z = (torch.tensor((actions - self._centre) / self._scale) - _MEAN_GAIN * outputs) / log_deviations.exp()
         side = torch.tensor(1.0 * (actions <= self._low) - (actions >= self._high))
         logs = torch.where(side == 0, -(z**2) / 2 - log_deviations, torch.special.log_ndtr(side * z))
         return logs.sum(-1), log_deviations.sum().expand(len(actions))

@@ -27,6 +27,8 @@ class SB3Agent(Agent):
     If SB3's default rollout or warm-up would use up the first budget, it is cut to a sixteenth of that budget.
     """
 
+    model: Any
+
     def __init__(
         self,
         env: Env | str,
@@ -116,10 +118,10 @@ class SB3Agent(Agent):
         seed = int(np.random.SeedSequence(self.seed).generate_state(1)[0])
         self._bridge, self._generators = Bridge(self.env), Generators(seed)
         is_dict = isinstance(self._bridge.observation_space, gym.spaces.Dict)
-        arguments = {"policy": "MultiInputPolicy" if is_dict else "MlpPolicy", "device": "cpu"}
+        arguments: dict[str, Any] = {"policy": "MultiInputPolicy" if is_dict else "MlpPolicy", "device": "cpu"}
         arguments |= settings.for_sb3(self.algorithm, self._settings)
         if self.algorithm == "ppo" and "batch_size" not in arguments:
-            arguments["batch_size"] = min(64, arguments.get("n_steps", 64))  # type: ignore[assignment,type-var]
+            arguments["batch_size"] = min(64, arguments.get("n_steps", 64))
         try:
             with self._generators.installed():
                 envs = DummyVecEnv([lambda: self._bridge])

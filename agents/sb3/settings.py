@@ -38,7 +38,7 @@ def as_data(name: str, value: Any, progress_remaining: float) -> Any:
         return max(float(value(progress_remaining)), 1 / checks.LARGEST)
     if isinstance(value, dict):
         return {key: as_data(key, item, progress_remaining) for key, item in value.items()}
-    if name == "activation_fn" and getattr(torch.nn, getattr(value, "__name__", ""), None) is value:
+    if name == "activation_fn" and isinstance(value, type) and value.__module__ == torch.nn.ReLU.__module__:
         return value.__name__
     return value
 

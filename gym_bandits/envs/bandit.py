@@ -93,6 +93,8 @@ class BanditEnv(KernelEnv):
                 raise ValueError("means fixes every arm, so mean and spread cannot be given with it")
             self._given = np.atleast_2d(checks.finite("means", means, *((0, 1) if bernoulli else ())))
             shape = self._given.shape
+            if not self._given.size:
+                raise ValueError("means needs at least one arm")
         k = checks.integer("k", shape[-1] if k is None else k, 1, 1_000_000)
         contexts = checks.integer("contexts", shape[0] if contexts is None else contexts, 1, 1_000_000)
         checks.fits("contexts × k", contexts, k)

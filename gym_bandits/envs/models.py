@@ -78,7 +78,10 @@ def random_mdp(states: int = 20, actions: int = 4, branching: int = 3, mdp_seed:
 def tabular(mdp: FiniteMDP | dict[str, Any] | None = None) -> FiniteMDP:
     """Your own `FiniteMDP`, or its `to_dict()`."""
     if isinstance(mdp, dict):
-        return FiniteMDP(**mdp)
+        try:
+            return FiniteMDP(**mdp)
+        except TypeError as error:
+            raise ValueError(f"mdp does not hold the arguments of a FiniteMDP: {error}") from None
     if not isinstance(mdp, FiniteMDP):
         raise ValueError(f"Tabular-v0 needs mdp=FiniteMDP(...), not {mdp!r}")
     return mdp

@@ -44,7 +44,7 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
     @property
     def means(self) -> Array:
         """A bandit's true means: [copy, arm], or [copy, context, arm]."""
-        kernel = self.kernel or self._env.make_kernel(Streams.seeded(range(self.num_envs), Role.ENV))
+        kernel: Any = self.kernel or self._env.make_kernel(Streams.seeded(range(self.num_envs), Role.ENV))
         return np.array(kernel.means[:, 0] if kernel.means.shape[1] == 1 else kernel.means)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:

@@ -54,6 +54,7 @@ def entropy(mdp: FiniteMDP, policy: Any) -> Any:
 
 def softmax(preferences: Array) -> Array:
     """No probability is exactly 0, as in the mathematics."""
+    preferences = np.ascontiguousarray(preferences)  # NumPy's order of summing, and so the last bit, follows layout.
     weights = np.maximum(np.exp(preferences - preferences.max(-1, keepdims=True)), 1e-300)
     return np.asarray(weights / weights.sum(-1, keepdims=True))
 

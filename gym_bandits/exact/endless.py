@@ -67,7 +67,7 @@ def _chains(mdp: FiniteMDP, policies: Array, gamma: float) -> Iterator[Chain | N
 
 def _action_values(mdp: FiniteMDP, values: Array, gamma: float) -> Array:
     following = np.bincount(mdp.pair, mdp.probability * ~mdp.terminated * values[mdp.next_state])
-    return mdp.mean_reward + gamma * following.reshape(mdp.mean_reward.shape)
+    return np.asarray(mdp.mean_reward + gamma * following.reshape(mdp.mean_reward.shape))
 
 
 def _stays_within(mdp: FiniteMDP, states: Array) -> Array:

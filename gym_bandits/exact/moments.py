@@ -94,7 +94,7 @@ def _expected_products(
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
-    products: list[tuple[str, ...]] = list(combinations_with_replacement(sorted(sums), 2))[1:]  # E[1 × 1] is known.
+    products: list[Any] = list(combinations_with_replacement(sorted(sums), 2))[1:]  # E[1 × 1] is known.
     seen, states, actions = mdp.observations[mdp.state], mdp.state_count, mdp.action_count
     chance = policy[seen, mdp.action] * mdp.probability * mdp.reachable[mdp.state]
     reward_moments = [1.0, mdp.reward, mdp.reward**2 + mdp.reward_std**2]

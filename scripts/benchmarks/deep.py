@@ -1,0 +1,118 @@
+"""Against Stable-Baselines3."""
+
+import statistics
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import torch
+from stable_baselines3 import A2C, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import LinearSchedule
+
+from agents import GradientBandit, Reinforce, train
+from agents.sb3.settings import algorithm_class
+from scripts.benchmarks.timing import Row, faster, medians, seconds, span, within
+
+REINFORCE: dict[str, Any] = {"step_size": 0.04, "episodes_per_update": 16}
+
+
+def bare(cls: Any, env: str, steps: int, **settings: Any) -> None:
+    model = cls("MlpPolicy", gym.make(env), seed=0, device="cpu", **settings)
+    model.set_logger(Logger(None, []))
+    model.learn(steps)
+
+
+def sb3() -> Iterator[Row]:
+    """Beside Stable-Baselines3, on one torch thread"""
+    torch.set_num_threads(1)
+    for cls, env in ((GradientBandit, "KArmed-v0"), (Reinforce, "FrozenLake-v1")):
+        ours, theirs = medians(partial(_learn, cls, env), partial(bare, A2C, env, 1000), repeats=3)
+        yield faster(f"a step of `{cls.__name__}.learn(10**6)`, {env}", ours / 10**6, "A2C", theirs / 1000, 2000)
+    cases: list[tuple[str, dict[str, Any]]] = [("ppo", {"n_steps": 256}), ("a2c", {}), ("dqn", {})]
+    for name, settings in cases:
+        wrapped = partial(train, name, "FrozenLake-v1", steps=2048, tuned=False, agent_kwargs=settings)
+        ours, theirs = medians(
+            wrapped, partial(bare, algorithm_class(name), "FrozenLake-v1", 2048, **settings), repeats=3
+        )
+        yield within(f"`train` of {name}, FrozenLake-v1, 2,048 steps", ours, "bare SB3", theirs, 1.1)
+    two, one = (
+        seconds(partial(train, "a2c", "FrozenLake-v1", runs=8, steps=8000, tuned=False, workers=n)) for n in (2, 1)
+    )
+    yield faster("`train` of a2c, 8 × 8,000 steps, 2 workers", two, "1 worker", one, 1.7)
+
+
+def _learn(cls: Any, env: str) -> None:
+    cls(env, seed=0).learn(10**6)
+
+
+class Solved(Exception):
+    pass
+
+
+class Stopwatch:
+    """Stops the training once the last 100 episodes average 475."""
+
+    def __init__(self) -> None:
+        self.recent: deque[float] = deque(maxlen=100)
+        self.began, self.seconds, self.total = time.perf_counter(), float("inf"), 0.0
+
+    def episode(self, total: float) -> None:
+        self.recent.append(total)
+        if sum(self.recent) >= 475 * 100:
+            self.seconds = time.perf_counter() - self.began
+            raise Solved
+
+    def on_our_step(self, reward: float, terminated: bool, truncated: bool, info: Any) -> None:
+        self.total += reward
+        if terminated or truncated:
+            total, self.total = self.total, 0.0
+            self.episode(total)
+
+    def on_sb3_step(self, variables: dict[str, Any], _: Any) -> bool:
+        for info in variables["infos"]:
+            if "episode" in info:
+                self.episode(info["episode"]["r"])
+        return True
+
+
+def reinforce_solves(seed: int, **arguments: Any) -> tuple[float, int]:
+    watch, agent = Stopwatch(), Reinforce("CartPole-v1", seed=seed, **arguments)
+    with suppress(Solved):
+        agent.learn(10**6, on_step=watch.on_our_step)
+    return watch.seconds, agent.num_timesteps
+
+
+def ppo_solves(seed: int) -> tuple[float, int]:
+    """With the RL Zoo's settings for CartPole-v1."""
+    watch = Stopwatch()
+    falling: dict[str, Any] = {"learning_rate": LinearSchedule(1e-3, 0, 1), "clip_range": LinearSchedule(0.2, 0, 1)}
+    zoo: dict[str, Any] = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8}
+    model = PPO("MlpPolicy", make_vec_env("CartPole-v1", 8, seed), seed=seed, device="cpu", **zoo, **falling)
+    model.set_logger(Logger(None, []))
+    with suppress(Solved):
+        model.learn(100_000, watch.on_sb3_step)
+    return watch.seconds, model.num_timesteps
+
+
+def cartpole() -> Iterator[Row]:
+    """To a mean of 475 over 100 episodes of CartPole-v1: the median of 5 seeds"""
+    torch.set_num_threads(1)
+    reinforce_solves(99), bare(PPO, "CartPole-v1", 64, n_steps=64)  # Loads what each needs.
+    trials = [(ppo_solves(seed), reinforce_solves(seed, **REINFORCE), reinforce_solves(seed)) for seed in range(5)]
+    ppo, tuned, default = (
+        [statistics.median(part) for part in zip(*runs, strict=True)] for runs in zip(*trials, strict=True)
+    )
+    peer = f"PPO with the RL Zoo's settings, {ppo[1]:,} steps"
+    yield faster(f"Reinforce, {REINFORCE}, {tuned[1]:,} steps", tuned[0], peer, ppo[0], 15)
+    yield Row(
+        f"Reinforce, no arguments, {default[1]:,} steps",
+        span(default[0]),
+        "the same",
+        f"{ppo[0] / default[0]:.3g}× as fast",
+    )

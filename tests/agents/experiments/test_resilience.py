@@ -1,0 +1,181 @@
+"""Nothing is lost to Ctrl-C, a kill, a full disk, a failing agent or a dying worker."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from agents import Entrant, compare, load_result, resume, train
+from agents.experiments import scheduling
+from tests.helpers import Averager, assert_same_results, python
+
+OPTIONS = {"runs": 6000, "steps": 10_000, "points": 10}
+COMMAND = (
+    "-m agents.cli compare --env KArmed-v0 --agent gradient-bandit --agent ucb --runs 6000 --steps 1e4 --points 10"
+)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted():
+    return compare(["gradient-bandit", "ucb"], "KArmed-v0", **OPTIONS)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def start(command, logdir, **options):
+    arguments = [sys.executable, *command.split(), "--logdir", str(logdir)]
+    return subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
+
+
+def assert_resumes(logdir, expected, monkeypatch):
+    [folder], played, play = logdir.iterdir(), [], scheduling.play
+    monkeypatch.setattr(
+        scheduling, "play", lambda job, unit, report: played.append(len(unit)) or play(job, unit, report)
+    )
+    resumed = resume(folder)
+    assert 0 < sum(played) < 2 * OPTIONS["runs"]
+    for label in expected:
+        assert_same_results(resumed[label], expected[label])
+        assert_same_results(load_result(folder)[label], expected[label])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_resume_after_a_signal(name, tmp_path, uninterrupted, monkeypatch):
+    with start(COMMAND, tmp_path) as process:
+        wait_for(lambda: list(tmp_path.rglob("part-*.npz")))
+        process.send_signal(getattr(signal, name))
+        errors = process.communicate()[1]
+    if name == "SIGINT":
+        assert (process.returncode, "--resume" in errors, "Traceback" in errors) == (130, True, False)
+    assert_resumes(tmp_path, uninterrupted, monkeypatch)
+
+
+def test_resume_after_a_full_disk(tmp_path, uninterrupted, monkeypatch):
+    room = iter(range(6))
+
+    def fill(_):
+        if next(room, None) is None:
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", fill)
+        compare(["gradient-bandit", "ucb"], "KArmed-v0", logdir=tmp_path, **OPTIONS)
+    with pytest.raises(ValueError, match="another experiment"):
+        compare(["gradient-bandit", "ucb"], "KArmed-v0", resume=next(tmp_path.iterdir()), seed=1, **OPTIONS)
+    assert_resumes(tmp_path, uninterrupted, monkeypatch)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize(
+    ("agent", "name"), [("ucb", "SIGINT"), ("exact-gradient", "SIGINT"), ("exact-gradient", "SIGKILL")]
+)
+def test_an_endless_run_shows_in_tensorboard_and_stops_with_no_worker_left(agent, name, tmp_path):
+    with start(
+        f"-m agents.cli train --env KArmed-v0 --agent {agent} --runs 64 --steps 1e9 --points 1e5 --workers 2", tmp_path
+    ) as process:
+        try:
+            wait_for(lambda: list(tmp_path.rglob("*.live")))
+            workers = psutil.Process(process.pid).children()
+        finally:
+            process.send_signal(getattr(signal, name))
+    assert bool(workers) == (agent == "exact-gradient")
+    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
+
+
+class Raises(Averager):
+    def update(self, *step):
+        raise KeyError("boom")
+
+
+class Crashes(Averager):
+    def update(self, *step):
+        os._exit(1)
+
+
+def test_a_failing_agent_takes_no_results_with_it(tmp_path):
+    result = compare([Raises, Crashes, Averager, "ucb"], "KArmed-v0", runs=3, steps=20, workers=2, logdir=tmp_path)
+    assert list(result) == list(load_result(result.folder)) == ["Averager", "ucb"]
+    assert "Raises FAILED: KeyError: 'boom'" in str(result)
+    assert "Crashes FAILED: RuntimeError: its worker process died" in str(result)
+    with pytest.raises(KeyError, match="boom"):
+        train(Raises, "KArmed-v0", steps=20)
+
+
+def test_a_script_needs_no_main_guard_and_its_own_classes_reach_the_workers(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import gymnasium as gym
+from agents import OnlineAgent, train
+
+class Last(OnlineAgent):
+    def act(self, observation): return 1
+    def update(self, *step): pass
+
+class Pays(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None): return 0, {}
+    def step(self, action): return 0, 5.0 * action, True, False, {}
+
+gym.register("Pays-v0", "__main__:Pays")
+for env in ("Pays-v0", lambda: gym.make("Pays-v0")):
+    print(train(Last, env, runs=2, steps=3, workers=2).per_run["mean_reward"])
+""")
+    done = python("script.py", cwd=tmp_path)
+    assert done.stdout == "[5. 5.]\n" * 2, done.stderr
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, monkeypatch):
+    from distributed import Client, LocalCluster
+
+    user, remote = tmp_path / "user", tmp_path / "remote"  # The workers cannot see the user's module.
+    user.mkdir(), remote.mkdir()
+    (user / "slow_agent.py").write_text("""
+import os, time
+from agents import UCB
+
+class Slow(UCB):
+    def update(self, *step):
+        if os.environ.get("DOOMED") and self.num_timesteps == 5:
+            os._exit(1)
+        time.sleep(0.005)
+        super().update(*step)
+""")
+    monkeypatch.chdir(user)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    entrants, options = ["slow_agent:Slow", Entrant("gradient-bandit", runs=1500)], {"runs": 6, "steps": 20}
+    with LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
+    ) as cluster:
+        command = [
+            sys.executable,
+            "-m",
+            "distributed.cli.dask_worker",
+            cluster.scheduler_address,
+            "--host",
+            "127.0.0.1",
+        ]
+        command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        quiet = {"cwd": remote, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        workers = [subprocess.Popen(command, env=os.environ | {"DOOMED": doomed}, **quiet) for doomed in ("", "yes")]
+        try:
+            with Client(cluster) as client:
+                client.wait_for_workers(2, timeout=120)
+            spread = compare(entrants, "KArmed-v0", scheduler=cluster.scheduler_address, logdir=tmp_path, **options)
+            assert [worker.poll() for worker in workers] == [None, 1]
+        finally:
+            for worker in workers:
+                worker.kill(), worker.wait()
+    local = compare(entrants, "KArmed-v0", workers=1, **options)
+    assert not spread.failures
+    for label in local:
+        assert_same_results(spread[label], local[label])
+    assert load_result(spread.folder)["Slow"].agent(0).num_timesteps == 20

@@ -1,0 +1,94 @@
+"""Reads results back from the real server."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+import urllib.parse
+import urllib.request
+
+import numpy as np
+import pytest
+
+from agents import Entrant, compare
+from agents.experiments import events
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    entrants = [Entrant("gradient-bandit", runs=30), "ucb", ("a2c", {"n_steps": 300})]
+    logdir = tmp_path_factory.mktemp("runs")
+    result = compare(entrants, "KArmed-v0", runs=2, steps=1500, points=1500, workers=1, logdir=logdir)
+    written = {}
+    for steps in ([1, 2], [1, 2, 3]):
+        events.write_live(result.folder / "ucb", {"online/reward": (steps, steps)}, written)
+    return result
+
+
+@pytest.fixture(scope="module")
+def ask(result):
+    command = [
+        sys.executable,
+        "-m",
+        "tensorboard.main",
+        "--logdir",
+        result.folder,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        "0",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = next(match[0] for line in server.stderr if (match := re.search(r"http://127.0.0.1:\d+", line)))
+            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+            def ask(route, **query):
+                return json.load(opener.open(f"{address}/data/plugin/{route}?{urllib.parse.urlencode(query)}"))
+
+            deadline = time.monotonic() + 60
+            while sum("final/score" in tags for tags in ask("scalars/tags").values()) < 3:
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+            yield ask
+        finally:
+            server.terminate()
+
+
+def test_agents_overlay_under_the_same_tags_on_the_same_problems(result, ask):
+    tags = ask("scalars/tags")
+    assert tags.keys() == result.keys()
+    for shared in result.groups()[0]:
+        assert set(shared.tags) <= tags[shared.label].keys()
+        curve = shared.curve("online/regret")
+        for tag, expected in (("online/regret", curve.mean), ("uncertainty/online/regret/high", curve.high)):
+            _, steps, values = np.array(ask("scalars/scalars", run=shared.label, tag=tag)).T
+            assert (len(steps), steps[-1], np.diff(steps).min() > 0) == (1000, 1500, True)
+            np.testing.assert_allclose(values, expected[steps.astype(int) - 1], rtol=1e-6)
+    assert "over_30_runs/online/regret" in tags["gradient-bandit"]
+
+
+def test_sb3s_losses_and_live_points_are_there(ask):
+    assert ask("scalars/scalars", run="a2c", tag="train/value_loss")[0][1] in range(300, 303)
+    assert [point[1] for point in ask("scalars/scalars", run="ucb", tag="live/online/reward")] == [1, 2, 3]
+
+
+def test_every_band_in_the_layout_has_its_series(ask):
+    charts, tags = ask("custom_scalars/layout")["category"][0]["chart"], ask("scalars/tags")["ucb"]
+    assert len(charts) >= 7
+    assert all(set(chart["margin"]["series"][0].values()) <= tags.keys() for chart in charts)
+
+
+def test_the_hparams_tab_has_every_agents_columns_and_score(result, ask):
+    experiment = ask("hparams/experiment", request=json.dumps({"experimentName": ""}))
+    assert {"step_size", "c", "n_steps", "agent"} <= {column["name"] for column in experiment["hparamInfos"]}
+    request = {"experimentName": "", "allowedStatuses": ["STATUS_UNKNOWN"], "startIndex": 0, "sliceSize": 9}
+    groups = ask("hparams/session_groups", request=json.dumps(request))["sessionGroups"]
+    scores = {
+        g["hparams"]["agent"]: m["value"]
+        for g in groups
+        for m in g["metricValues"]
+        if m["name"]["tag"] == "final/score"
+    }
+    assert scores == pytest.approx({r.label: r.per_run["mean_reward"].mean() for r in result.groups()[0]})

@@ -1,0 +1,108 @@
+"""SB3's agents behind our interface, and our envs under plain SB3 code."""
+
+import tempfile
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.callbacks import EvalCallback
+from stable_baselines3.common.env_util import make_vec_env
+
+from agents import SB3Agent, load, train
+from tests.helpers import SIGMAS, Spaces
+
+
+def test_plain_sb3_code_learns_and_scores_the_testbed(tmp_path, monkeypatch):
+    monkeypatch.setenv("SB3_LOGDIR", str(tmp_path))
+    envs, held_out = make_vec_env("KArmed-v0", 8, seed=0), make_vec_env("KArmed-v0", 4, seed=1)
+    callback = EvalCallback(held_out, n_eval_episodes=400, eval_freq=400, verbose=0, log_path=tmp_path)
+    model = A2C("MlpPolicy", envs, learning_rate=0.002, seed=0, device="cpu").learn(3200, callback)
+    means, arm = gym.make("KArmed-v0").unwrapped.means, model.predict(0, deterministic=True)[0]
+    assert arm == means.argmax()
+    assert callback.last_mean_reward == pytest.approx(means[arm], abs=SIGMAS / np.sqrt(400))
+    assert np.mean(callback.evaluations_successes[-1]) == 1
+
+
+@pytest.mark.parametrize("tuned", [True, False])
+def test_ppo_learns_within_a_budget_below_its_default_rollout(tuned):
+    result = train("ppo", "KArmed-v0", steps=1000, tuned=tuned, env_kwargs={"means": [0, 0, 3]})
+    assert result.per_run["steps"][0] == result.curve("online/reward").x[-1] == 1000
+    assert result.per_run["final_value"][0] > 2.5
+    assert result.hyperparameters["n_steps"] < 1000
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings", "budget"),
+    [
+        ("ppo", {"n_steps": 2048}, {"total_timesteps": 1000}),
+        ("a2c", {"n_steps": 50}, {"episodes": 20}),
+        ("dqn", {"learning_starts": 100}, {"total_timesteps": 103}),
+    ],
+)
+def test_a_setting_that_could_never_update_is_an_error(algorithm, settings, budget):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        SB3Agent("KArmed-v0", algorithm, **settings).learn(**budget)
+
+
+@pytest.mark.parametrize(("steps", "updates"), [(29, 2), (30, 3), (31, 3)])
+def test_every_update_that_completes_is_made(steps, updates):
+    assert SB3Agent("KArmed-v0", "a2c", n_steps=10).learn(steps).model._n_updates == updates
+
+
+def test_an_exact_point_sees_the_update_that_its_step_completes():
+    result = train("a2c", "KArmed-v0", steps=10, exact_points=10, tuned=False, agent_kwargs={"n_steps": 5})
+    assert (np.diff(result.curve("exact/value").mean) != 0).tolist() == [False] * 3 + [True] + [False] * 4 + [True]
+
+
+def test_dqns_probabilities_are_epsilon_greedy_and_follow_a_budget_in_episodes():
+    agent = SB3Agent("GridWorld-v0", "dqn", seed=0, exploration_final_eps=0.2, learning_starts=8).learn(episodes=4)
+    greedy = agent.model.q_net(torch.arange(16)).argmax(1).numpy()
+    np.testing.assert_allclose(agent.policy_table(), 0.05 + 0.8 * np.eye(4)[greedy])
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "a2c"])
+def test_the_initial_policy_is_met(algorithm):
+    agent = SB3Agent("ShortCorridor-v0", algorithm, initial_policy=[0.95, 0.05])
+    assert agent.action_probabilities(0) == pytest.approx([0.95, 0.05], abs=1e-6)
+
+
+@pytest.mark.parametrize(("algorithm", "cls"), [("ppo", PPO), ("a2c", A2C), ("dqn", DQN)])
+def test_sb3_reads_our_file_and_we_unpickle_nothing(algorithm, cls, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    network = {"net_arch": [8], "activation_fn": torch.nn.ELU}
+    agent = SB3Agent(
+        "Chain-v0", algorithm, seed=0, policy_kwargs=network, learning_rate=lambda left: 0.01 * left + 1e-4
+    )
+    agent.learn(64).save(tmp_path / "agent.zip")
+    assert not list(tmp_path.glob("SB3-*"))
+    states = np.arange(6)
+    theirs = cls.load(tmp_path / "agent.zip", device="cpu").predict(states, deterministic=True)[0]
+    np.testing.assert_array_equal(theirs, agent.predict(states, deterministic=True)[0])
+    monkeypatch.delattr("cloudpickle.loads")
+    np.testing.assert_array_equal(load(tmp_path / "agent.zip", "Chain-v0").policy_table(), agent.policy_table())
+
+
+def test_continuous_actions_and_dict_observations():
+    env = Spaces(Dict(place=Box(0, 1, (2,)), kind=Discrete(2)), Box(-1, 1, (2,)))
+    agent = SB3Agent(env, "ppo", seed=0, n_steps=64, learning_rate=0.01).learn(640)
+    assert agent.predict(env.reset(seed=0)[0], deterministic=True)[0] == pytest.approx([0.5, 0.5], abs=0.3)
+
+
+@pytest.mark.parametrize("algorithm", ["a2c", "dqn"])
+def test_a_diverged_run_is_counted_and_still_scored(algorithm):
+    result = train(algorithm, "Chain-v0", steps=200, tuned=False, agent_kwargs={"learning_rate": 1e30})
+    assert (result.per_run["diverged"][0], result.per_run["steps"][0]) == (True, 200)
+    assert np.isfinite(result.per_run["final_value"][0])
+    with pytest.raises(FloatingPointError, match="diverged"):
+        SB3Agent("Chain-v0", algorithm, seed=0, learning_rate=1e30).learn(200)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"learning_rate": np.nan}, {"gamma": 2}, {"n_steps": 0}, {"n_step": 8}, {"ent_coef": "x"}]
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        SB3Agent("KArmed-v0", "ppo", **setting)

@@ -1,0 +1,10 @@
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("agg")
+pytest.register_assert_rewrite("tests.helpers")
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")

@@ -1,0 +1,105 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import gym_bandits
+from gym_bandits import FiniteMDP, exact
+from tests.helpers import random_mdp, uniform
+
+GOOD = [(1.0, 0, 0.0, True)]
+
+
+def test_three_descriptions_give_one_model():
+    transitions = np.zeros((3, 4, 3))
+    for state, targets in enumerate([(0, 1, 0, 0), (1, 2, 1, 0)]):
+        transitions[state, range(4), targets] = 1
+    table = {
+        s: {a: [(1, t, -1, t == 2)] for a, t in enumerate(row)} for s, row in enumerate([(0, 1, 0, 0), (1, 2, 1, 0)])
+    }
+    models = [
+        FiniteMDP.from_map("S.G"),
+        FiniteMDP.from_arrays(transitions, np.full((3, 4), -1), terminal=[2]),
+        FiniteMDP.from_arrays(transitions, -transitions, terminal=[False, False, True]),
+        FiniteMDP.from_table(table | {2: [[(1, 2, 0, True)]] * 4}),
+    ]
+    for mdp in models:
+        assert exact.optimal_value(mdp) == -2
+        assert exact.value(mdp, uniform(mdp)) == pytest.approx(-12)  # Four tries a step, with one way back.
+
+
+def test_a_model_survives_plain_data_to_the_bit():
+    mdp = random_mdp(0)
+    assert FiniteMDP(**mdp.to_dict()).to_dict() == mdp.to_dict()
+    assert gym.make("Tabular-v0", mdp=mdp.to_dict()).unwrapped.mdp.to_dict() == mdp.to_dict()
+
+
+def test_a_model_keeps_no_tie_to_its_input():
+    rewards = np.ones((1, 1))
+    mdp = FiniteMDP.from_arrays(np.ones((1, 1, 1)), rewards, limit=3)
+    rewards[:] = 7
+    assert exact.optimal_value(mdp) == 3
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "cause"),
+    [
+        ([(0.5, 0, 0, True)], "probabilities sum to 0.5"),
+        ([], "probabilities sum to 0"),
+        ([(np.nan, 0, 0, True)], "probability"),
+        ([(1.5, 0, 0, True), (-0.5, 0, 0, True)], "probability"),
+        ([(1, 2, 0, True)], "next_state"),
+        ([(1, -1, 0, True)], "next_state"),
+        ([(1, 0.5, 0, True)], "next_state"),
+        ([(1, 0, np.nan, True)], "reward"),
+        ([(1, 0, 0)], ".* is not"),
+    ],
+)
+def test_a_bad_table_names_the_state_and_action(outcomes, cause):
+    with pytest.raises(ValueError, match=f"state 1, action 2: {cause}"):
+        FiniteMDP.from_table([[GOOD] * 3, [GOOD, GOOD, outcomes]])
+
+
+@pytest.mark.parametrize(("index", "number"), [((1, 0, 1), 0.7), ((1, 0, 1), np.nan), ((1, 0), 0)])
+def test_bad_arrays_name_the_state_and_action(index, number):
+    transitions = np.full((2, 2, 2), 0.5)
+    transitions[index] = number
+    with pytest.raises(ValueError, match="state 1, action 0"):
+        FiniteMDP.from_arrays(transitions, 0)
+
+
+@pytest.mark.parametrize(
+    "options", [{"start": 5}, {"start": [0, 0]}, {"start": [1]}, {"observations": [0]}, {"limit": 0}]
+)
+def test_bad_options_are_named(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        FiniteMDP.from_table([[GOOD], [GOOD]], **options)
+
+
+@pytest.mark.parametrize(
+    ("layout", "cause"),
+    [("S..\n.G", "row 2"), ("S.\n\n.G", "row 2"), ("S.\nxG", "row 2 .* 'x'"), ("..G", "no start"), ("S", "no goal")],
+)
+def test_a_bad_map_names_the_row(layout, cause):
+    with pytest.raises(ValueError, match=cause):
+        FiniteMDP.from_map(layout)
+
+
+@pytest.mark.parametrize(
+    "layout", ["S#G\r\n...\r\n", "\n\n    S#G\n    ...  \n \n", "\ufeffS#G\n...", "\tS#G\r\t...", ["S#G", "..."]]
+)
+def test_a_map_reads_the_same_however_it_was_saved(layout):
+    assert FiniteMDP.from_map(layout).to_dict() == FiniteMDP.from_map("S#G\n...").to_dict()
+    assert exact.optimal_value(FiniteMDP.from_map(layout)) == -4
+
+
+def test_a_slip_goes_to_either_side():
+    mdp = FiniteMDP.from_map("...\n.S.\n..G", slip=0.2)
+    up = (mdp.state == 4) & (mdp.action == 0)
+    assert dict(zip(mdp.next_state[up], mdp.probability[up], strict=True)) == {1: 0.8, 5: 0.1, 3: 0.1}
+
+
+def test_one_line_registers_a_users_mdp(monkeypatch):
+    monkeypatch.setattr(gym.envs.registration, "registry", dict(gym.registry))
+    gym_bandits.register("Line-v0", lambda length=3: FiniteMDP.from_map("S" + "." * length + "G"), limit=9)
+    assert exact.optimal_value(exact.model(gym.make("Line-v0", length=5))) == -6
+    assert gym.make_vec("Line-v0", 3).reset(seed=0)[0].tolist() == [0, 0, 0]

@@ -1,0 +1,64 @@
+"""The hand-made exp and generator, against NumPy and scipy."""
+
+import numba
+import numpy as np
+from scipy import stats
+
+from gym_bandits.arithmetic import exp, exp_below
+from gym_bandits.streams import Role, Streams, draw, run_seeds
+from tests.helpers import SIGMAS, assert_mean_is
+
+
+@numba.njit
+def both_exps(x):
+    together, alone = x.copy(), x.copy()
+    exp_below(together, np.zeros_like(x), range(np.uint64(0), np.uint64(len(x))))
+    for index in range(len(x)):
+        alone[index] = exp(x[index])
+    return together, alone
+
+
+@numba.njit
+def gammas(random, shape):
+    return np.array([random.gamma(0, shape) for _ in range(50_000)])
+
+
+def test_exp_agrees_with_numpy_and_with_itself_to_the_bit():
+    x = -np.r_[0, np.geomspace(1e-18, 708, 100_000), np.random.default_rng(0).uniform(0, 40, 100_006)]
+    together, alone = both_exps(x)
+    np.testing.assert_array_equal(together, alone)
+    np.testing.assert_array_less(np.abs(together / np.exp(x) - 1), (4 - x) * 2.0**-52)
+    assert together[0] == 1
+
+
+def test_exp_underflows_to_zero_and_keeps_nan():
+    for result in both_exps(np.tile([-709, -1e6, -1e300, -np.inf, np.nan], 4)):
+        np.testing.assert_array_equal(result, np.tile([0, 0, 0, 0, np.nan], 4))
+
+
+def test_draws_have_their_distributions():
+    random = Streams.seeded(0, Role.ENV)
+    assert stats.kstest(draw(random, 10**6, normal=False)[0], "uniform").pvalue > 1e-4
+    assert stats.kstest(draw(random, 10**6, normal=True)[0], "norm").pvalue > 1e-4
+    for shape in (1.0, 2.5, 400.0):
+        assert stats.kstest(gammas(random, shape), stats.gamma(shape).cdf).pvalue > 1e-4
+
+
+def test_the_normals_tails_and_moments_are_right():
+    """These reach the ziggurat's rare branches, which a test of the whole distribution hardly sees."""
+    normals = draw(Streams.seeded(1, Role.ENV), 2 * 10**7, normal=True)[0]
+    edges = np.array([-np.inf, -4.4, -4.04, -3.5, -3, -0.05, 0.05, 3, 3.5, 4.04, 4.4, np.inf])
+    assert stats.chisquare(np.histogram(normals, edges)[0], len(normals) * np.diff(stats.norm.cdf(edges))).pvalue > 1e-4
+    assert_mean_is(normals**2, 1)
+
+
+def test_streams_are_independent_across_roles_seeds_and_time():
+    seeds = np.arange(100_000)
+    env, agent = (draw(Streams.seeded(seeds, role), 2, normal=True) for role in (Role.ENV, Role.AGENT))
+    correlations = np.corrcoef([*env.T, *agent.T, np.roll(env[:, 0], 1), np.roll(agent[:, 0], 1)]) - np.eye(6)
+    assert np.abs(correlations).max() < SIGMAS / np.sqrt(len(seeds))
+
+
+def test_a_runs_seed_depends_only_on_the_seed_and_its_number():
+    assert run_seeds(5, range(100))[40] == run_seeds(5, range(40, 41))[0]
+    assert len({*run_seeds(5, range(1000)), *run_seeds(6, range(1000))}) == 2000
