@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from agents.experiments.api import run as run
     from agents.experiments.api import sweep as sweep
     from agents.experiments.api import train as train
+    from agents.experiments.bias import check_bias as check_bias
     from agents.experiments.estimators import compare_estimators as compare_estimators
     from agents.experiments.experiment import Entrant as Entrant
     from agents.experiments.experiment import Experiment as Experiment
@@ -47,6 +48,7 @@ _MODULES = {
     "SB3Agent": "sb3",
     "Thompson": "thompson",
     "UCB": "ucb",
+    "check_bias": "experiments.bias",
     "compare_estimators": "experiments.estimators",
     "evaluate": "evaluation",
     "load": "saving",

@@ -1,9 +1,7 @@
 """The interface that every agent has, Stable-Baselines3's included."""
 
-import functools
-import inspect
 import secrets
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
 from os import PathLike
 from typing import Any, NamedTuple, Self
@@ -11,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import gymnasium as gym
 import numpy as np
 
-from agents import registry, saving
+from agents import constructors, registry, saving
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -47,31 +45,17 @@ class Budget(NamedTuple):
         return inspection.time_limit(env) or (LONGEST_EPISODE if self.in_episodes else 2**62)
 
 
-class Agent(ABC):
+class Agent(metaclass=constructors.Recording):
     """A learner tied to one env. `hyperparameters` holds the constructor's other arguments."""
 
     hyperparameters: dict[str, Any]
     probability_seconds = 4e-8  # Roughly what one action's probability costs, which sets how often they are logged.
-
-    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
-        agent, defaults = super().__new__(cls), _parameters(cls)
-        given = dict(zip(defaults, arguments, strict=False)) | keywords
-        if accepted := cls.accepted_arguments():
-            for name in keywords:
-                checks.choice(f"argument of {cls.__name__}", name, accepted)
-        ignored = {"seed", *list(defaults)[:1]}
-        agent.hyperparameters = {name: value for name, value in (defaults | given).items() if name not in ignored}
-        return agent
+    _fixed: frozenset[str] = frozenset()  # The constructor's arguments, once it has finished.
 
     @classmethod
     def accepted_arguments(cls) -> list[str]:
-        """The constructor's arguments, with those that it hands on to a base class."""
-        own = list(_parameters(cls))
-        if not inspect.getfullargspec(cls.__init__).varkw:
-            return own
-        owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
-        inherited = next(base for base in owner.__mro__[1:] if issubclass(base, Agent)).accepted_arguments()
-        return inherited and list(dict.fromkeys(own + inherited))
+        """The constructor's arguments, with those that it hands on to a base class. Empty if it checks them itself."""
+        return constructors.accepted_arguments(cls)
 
     def __init__(self, env: Env | str, seed: int | None = None) -> None:
         self.env = registry.as_env(env)
@@ -103,7 +87,7 @@ class Agent(ABC):
         self._raise_if_diverged()
         return self
 
-    def prepare(self, budget: Budget) -> None:  # noqa: B027
+    def prepare(self, budget: Budget) -> None:
         """Settle or refuse whatever depends on the budget."""
 
     @abstractmethod
@@ -170,7 +154,7 @@ class Agent(ABC):
         """Another library's zip, for `save` to add to."""
         return b""
 
-    def read_base_archive(self, content: bytes) -> None:  # noqa: B027
+    def read_base_archive(self, content: bytes) -> None:
         """Take back what `base_archive` gave."""
 
     def _count(
@@ -204,9 +188,3 @@ class Agent(ABC):
 def sample(probabilities: Array, rng: np.random.Generator) -> Any:
     """An index along the last axis for each row."""
     return (probabilities.cumsum(-1)[..., :-1] <= rng.random((*probabilities.shape[:-1], 1))).sum(-1)
-
-
-@functools.cache
-def _parameters(cls: Any) -> dict[str, Any]:
-    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
-    return {one.name: one.default for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}

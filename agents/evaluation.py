@@ -1,5 +1,6 @@
 """Scoring a trained agent on fresh episodes."""
 
+import copy
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from agents.online import checked_reward
 from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
+from gym_bandits.streams import Role
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,15 @@ def evaluate(
     if (env.observation_space, env.action_space) != (agent.observation_space, agent.action_space):
         raise ValueError("this env's spaces differ from those that the agent was built for")
     limit, seed = Budget(episodes, True).episode_limit(env), checks.integer("seed", seed, 0, checks.MOST_SEED)
+    if drifts := getattr(env.unwrapped, "drift", 0):
+        if vars(env.unwrapped)["kernel"] is None:
+            raise ValueError("a fresh drifting bandit is not the one that was learned; see the training's final_value")
+        env = copy.deepcopy(env)  # It goes on from where it has drifted to, which a seed would rewind.
+    exact_value, agent = _exact_value(agent, env, deterministic), copy.copy(agent)
+    agent._predict_rng = np.random.default_rng([seed, Role.PREDICT])
     returns, cut = np.zeros(episodes), 0
     for episode in range(episodes):
-        observation, _ = env.reset(seed=None if episode else seed)
+        observation, _ = env.reset(seed=None if episode or drifts else seed)
         for _step in range(limit):
             action = agent.predict(observation, deterministic=deterministic)[0]
             observation, reward, terminated, truncated, _ = env.step(action[()])
@@ -46,7 +54,7 @@ def evaluate(
             if terminated or truncated:
                 break
         cut += not terminated
-    return Evaluation(returns, mean(returns), _exact_value(agent, env, deterministic), cut / episodes)
+    return Evaluation(returns, mean(returns), exact_value, cut / episodes)
 
 
 def _exact_value(agent: Agent, env: Env, deterministic: bool) -> float | None:

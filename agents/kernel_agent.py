@@ -89,8 +89,8 @@ class KernelAgent(OnlineAgent):
         self._env_position = ""
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "kernel" in vars(self) and name in self.hyperparameters:
-            raise AttributeError(f"{name} is compiled into the kernel; build a new agent to change it")
+        if name in self._fixed:
+            raise AttributeError(f"{name} is fixed once this agent is built; build a new one to change it")
         super().__setattr__(name, value)
 
     @cached_property

@@ -83,6 +83,8 @@ def make_env(source: EnvSpec | Callable[..., Any], arguments: dict[str, Any]) ->
 
 
 def as_env(env: Any) -> gym.Env[Any, Any]:
+    if type(env).__name__ == "DummyVecEnv" and env.num_envs == 1:  # What SB3's `make_vec_env` gives by default.
+        [env] = env.envs
     if not isinstance(env, str | gym.Env):
         raise ValueError(f"env must be one Gymnasium env or an id, not {type(env).__name__}")
     return make_env(env_source(env), {}) if isinstance(env, str) else env

@@ -59,19 +59,29 @@ class ReinforceKernel(NamedTuple):
 
     def learn(self, run: int) -> None:
         """θ += α Σₜ γᵗ (Gₜ − bₜ) ∇ log π(aₜ|sₜ), averaged over the batch's episodes."""
-        observations, bounds, values = self.batch.observations[run], self.batch.bounds[run], self.values[run]
-        returns, weights, steps = self.scratch[0], self.scratch[1], bounds[-1]
-        for t in range(steps if self.estimator.baseline == VALUE else 0):
-            weights[t] = values[observations[t]]
-        self.estimator.weigh(run, self.batch.rewards[run], bounds, returns, weights, self.scratch[2])
-        for t in range(steps if self.estimator.baseline == VALUE else 0):
-            values[observations[t]] += self.value_step_size * (returns[t] - values[observations[t]])
+        returns, weights, has_values = self.scratch[0], self.scratch[1], self.estimator.baseline == VALUE
+        if has_values:
+            self.find_baseline(run, weights)
+        self.estimator.weigh(run, self.batch.rewards[run], self.batch.bounds[run], returns, weights, self.scratch[2])
+        if has_values:
+            self.learn_baseline(run, returns)
         if self.adam.first.size:
             self.version[run] += 1
             self.add_gradient(run, weights, 1.0, self.scratch_gradient)
             self.adam.ascend(run, self.preferences[run].reshape(-1), self.scratch_gradient.reshape(-1), self.step_size)
         else:
             self.add_gradient(run, weights, self.step_size, self.preferences[run])
+
+    def find_baseline(self, run: int, baseline: Array) -> None:
+        """bₜ = v(sₜ), from before this batch."""
+        for t in range(self.batch.length[run]):
+            baseline[t] = self.values[run, self.batch.observations[run, t]]
+
+    def learn_baseline(self, run: int, returns: Array) -> None:
+        """One step at a time: summing these changes, as θ's are summed, is unstable."""
+        for t in range(self.batch.length[run]):
+            here = run, self.batch.observations[run, t]
+            self.values[here] += self.value_step_size * (returns[t] - self.values[here])
 
     def add_gradient(self, run: int, weights: Array, scale: float, table: Array) -> None:
         bounds = self.batch.bounds[run]

@@ -78,7 +78,11 @@ def from_bytes(content: bytes, env: Env | str) -> "Agent":
 
 def is_rebuilt(name: str, value: Any) -> bool:
     """Whether an attribute is one that the constructor makes again."""
-    return name == "hyperparameters" or inspect.isroutine(value) or isinstance(value, gym.Env | gym.Space | FiniteMDP)
+    return (
+        name in ("hyperparameters", "_fixed")
+        or inspect.isroutine(value)
+        or isinstance(value, gym.Env | gym.Space | FiniteMDP)
+    )
 
 
 def _encode(name: str, value: Any, archive: zipfile.ZipFile) -> Any:

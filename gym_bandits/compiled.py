@@ -8,7 +8,6 @@ import functools
 import hashlib
 import itertools
 import logging
-import sys
 import threading
 import types
 import weakref
@@ -19,11 +18,12 @@ from typing import Any, cast
 import numba
 from numba.core import event
 
-from gym_bandits.inlining import Function, inline, is_ours, package_of
+from gym_bandits.inlining import PACKAGES, Function, declare_callees, inline, is_ours
 
-__all__ = ["entry", "inline"]
+__all__ = ["classes_in", "entry", "inline"]
 
 _renamed: weakref.WeakSet[type] = weakref.WeakSet()
+_nested: dict[type, list[int]] = {}
 _serial = itertools.count()
 _lock = threading.RLock()
 
@@ -34,7 +34,7 @@ def entry(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        classes = tuple(map(type, arguments))
+        classes = classes_in(arguments)
         if classes not in dispatchers:
             with _lock:
                 if classes not in dispatchers:
@@ -44,24 +44,36 @@ def entry(function: Function) -> Function:
     return cast(Function, call)
 
 
+def classes_in(values: tuple[Any, ...]) -> tuple[type, ...]:
+    """The classes of the kernels among `values`, and of the kernels within those."""
+    classes: tuple[type, ...] = ()
+    for value in values:
+        if isinstance(value, tuple):
+            cls = type(value)
+            if cls not in _nested:  # Looking at every field on every call would slow an env's step by a third.
+                _nested[cls] = [index for index, part in enumerate(value) if isinstance(part, tuple)]
+            classes += (cls,)
+            for index in _nested[cls]:
+                classes += classes_in(value[index : index + 1])
+    return classes
+
+
 def _compile(function: Any, arguments: tuple[Any, ...]) -> Any:
-    kernels = [type(argument) for argument in arguments if hasattr(argument, "_fields")]
+    kernels = [cls for cls in classes_in(arguments) if cls is not tuple]
     for kernel in kernels:
         if not is_ours(kernel) and kernel not in _renamed:
             # numba tells named tuples apart by name and fields, so an edited class would run its old methods.
             kernel.__name__ = f"{kernel.__name__}_{next(_serial)}"
             _renamed.add(kernel)
-    ours = all(map(is_ours, [function, *kernels]))
+    declare_callees(function)
     signature = tuple(map(numba.typeof, arguments))
     copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
-    if ours:
-        # The name picks the cache file. numba alone would miss edits to other files and run the old rule, and two
-        # processes that add different signatures to one file can swap their code.
-        packages = sorted({"gym_bandits", *map(package_of, [function, *kernels])})
-        key = repr((signature, numba.config.BOUNDSCHECK, [_source_hash(package) for package in packages]))
-        copy.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:16]}"
+    # The name picks the cache file. numba alone would miss edits to other files and run the old rule, and two
+    # processes that add different signatures to one file can swap their code.
+    key = repr((signature, [kernel.__module__ for kernel in kernels], numba.config.BOUNDSCHECK, _SOURCES_AT_IMPORT))
+    copy.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=not is_ours(function))(copy)
-    if ours:
+    if all(map(is_ours, [function, *kernels])) and _hash_sources() == _SOURCES_AT_IMPORT:
         with suppress(RuntimeError):  # No folder is writable: compile in every process.
             dispatcher.enable_caching()
     with event.install_listener("numba:compile", _Announcer()), suppress(OSError):  # A full disk costs only the cache.
@@ -82,7 +94,9 @@ def _announce() -> None:
     logging.getLogger("gym_bandits").warning("Compiling for first use; this takes a few seconds.")
 
 
-@functools.cache
-def _source_hash(package: str) -> str:
-    files = sorted(Path(sys.modules[package].__path__[0]).rglob("*.py"))
+def _hash_sources() -> str:
+    files = sorted(file for package in PACKAGES for file in (Path(__file__).parents[1] / package).rglob("[!.]*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+_SOURCES_AT_IMPORT = _hash_sources()  # After an edit, this process holds code that the files no longer describe.

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from numba import types
@@ -14,12 +15,14 @@ from numba.extending import infer_getattr, lower_builtin
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+PACKAGES = ("gym_bandits", "agents")
+
 _defaults: dict[str, Any] = {}
 
 
 def inline(function: Function) -> Function:
     """Let compiled code call `function`. From Python it stays an ordinary function, which takes arrays too."""
-    infer_global(function, types.Function(_template(function)))
+    vars(function)["is_inline"] = True  # A mark survives the trip to a worker process, and a registration would not.
     return function
 
 
@@ -29,12 +32,8 @@ def optional_method(default: Function) -> Function:
     return default
 
 
-def package_of(thing: Any) -> str:
-    return str(thing.__module__.partition(".")[0])
-
-
 def is_ours(thing: Any) -> bool:
-    return package_of(thing) in ("gym_bandits", "agents")
+    return thing.__module__.partition(".")[0] in PACKAGES
 
 
 @infer_getattr
@@ -46,6 +45,21 @@ class _KernelMethods(AttributeTemplate):  # type: ignore[misc]
     def generic_resolve(self, owner: Any, name: str) -> Any:
         method = getattr(owner.instance_class, name, _defaults.get(name))
         return types.BoundFunction(_template(method), owner) if inspect.isfunction(method) else None
+
+
+def declare_callees(function: Any) -> None:
+    """Tell numba of the `inline` functions that `function` names, directly or as `module.name`."""
+    code, enclosed = function.__code__, [cell.cell_contents for cell in function.__closure__ or ()]
+    named = [function.__globals__.get(name) for name in code.co_names] + enclosed
+    named += [vars(one).get(name) for one in named if inspect.ismodule(one) for name in code.co_names]
+    for callee in named:
+        if inspect.isfunction(callee) and hasattr(callee, "is_inline"):
+            _declare(callee)
+
+
+@functools.cache
+def _declare(function: Any) -> None:
+    infer_global(function, types.Function(_template(function)))
 
 
 @functools.cache
@@ -82,6 +96,7 @@ class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
 
 @functools.cache
 def _translate(function: Any, argument_types: tuple[Any, ...]) -> Any:
+    declare_callees(function)
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
     flags.error_model = "numpy"
@@ -94,5 +109,9 @@ def _translate(function: Any, argument_types: tuple[Any, ...]) -> Any:
     except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
         # Left to numba, the cause would be buried under a report from every caller.
         lines = [line.strip() for line in str(error).splitlines() if line.strip() and "nopython" not in line]
-        place = next((f" ({line.rstrip(':')})" for line in lines if line.startswith('File "')), "")
-        raise ValueError(f"numba cannot compile {function.__qualname__}{place}: {lines[0]}") from error
+        places = [line.rstrip(":") for line in lines if line.startswith('File "')]
+        place = next(
+            (f" ({line})" for line in reversed(places) if Path(function.__code__.co_filename).name in line), ""
+        )
+        cause = " ".join(lines[: 1 + lines[0].endswith(":")])
+        raise ValueError(f"numba cannot compile {function.__qualname__}{place}: {cause}") from error

@@ -173,7 +173,7 @@ class FiniteMDP:
     @cached_property
     def pair(self) -> Array:
         """Each outcome's state and action, as one index."""
-        return self.state * self.action_count + self.action
+        return np.asarray(self.state * self.action_count + self.action)
 
     @cached_property
     def offsets(self) -> Array:

@@ -17,7 +17,7 @@ import agents, gym_bandits
 from agents.experiments import presets
 print(agents.__file__, gym_bandits.__file__, sep="\\n")
 print(agents.compare(["gradient-bandit", "a2c"], "KArmed-v0", runs=2, steps=100, logdir="runs"))
-assert presets.under("KArmed-v0", "ppo", {})
+assert presets.under("KArmed-v0", "ppo", {}, (), 10**6)
 """
 
 

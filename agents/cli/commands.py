@@ -3,6 +3,7 @@
 import inspect
 import shlex
 import shutil
+import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -26,11 +27,10 @@ _FIELDS = ("runs", "steps", "episodes", "seed", "first_run", "search_runs", "tun
 
 def experiment(options: Namespace) -> int:
     changes = _changes(options)
-    how = {"workers": options.workers, "scheduler": options.scheduler, "progress": True}
     if options.resume:
         if changes or options.file:
             raise ValueError("--resume takes its experiment from the folder, so no flag may change it")
-        return _report(api.resume(options.resume, **how), options)
+        return _report(api.resume(options.resume, **_how(options)), options)
     if options.file:
         plan = experiment_file.read(options.file, **changes)
     elif options.env and options.agent:
@@ -41,7 +41,7 @@ def experiment(options: Namespace) -> int:
         raise ValueError("train takes one agent; use compare for several")
     if options.command == "sweep":
         plan = replace(plan, sweep=True)
-    return _report(api.run(plan, logdir=options.logdir, **how), options)
+    return _report(api.run(plan, **_how(options)), options)
 
 
 def reproduce(options: Namespace) -> int:
@@ -49,8 +49,7 @@ def reproduce(options: Namespace) -> int:
     name = checks.choice("figure", options.name, [*figures, "all"])
     for path in figures.values() if name == "all" else [figures[name]]:
         plan = experiment_file.read(path, **_changes(options))
-        how = {"workers": options.workers, "scheduler": options.scheduler, "logdir": options.logdir}
-        status |= _report(api.run(plan, progress=True, **how), options)
+        status |= _report(api.run(plan, **_how(options)), options)
     return status
 
 
@@ -70,14 +69,19 @@ def gradients(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> int:
-    path, env, rows = Path(options.path), _env(options), []
+    path, env, rows, records = Path(options.path), _env(options), [], []
     for label, agent in _saved_agents(path, env).items():
         result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, _seed(options))
         exact = "" if result.exact is None else f"{result.exact:.5g}"
         rows.append([label, str(result.sampled), exact, f"{result.truncated:.1%}"])
+        figures = {"return": result.sampled, "exact_value": result.exact, "truncated": result.truncated}
+        records.append(tables.spread_estimates({"agent": label} | figures))
     title = f"The first run's agent, on {len(result.returns):,} fresh episodes"
     notes = ["± is a 95% interval over episodes. An episode is cut short at the time limit."]
     _print([tables.Table(title, ["agent", "sampled return", "exact value", "cut short"], rows, notes)])
+    folder = storage.fresh_folder(options.logdir, "evaluation")
+    write_atomically(folder / "evaluation.csv", tables.records_as_csv(records))
+    print(f"Table: {folder / 'evaluation.csv'}")
     return 0
 
 
@@ -137,6 +141,10 @@ def _keywords(words: list[str]) -> dict[str, Any]:
     return keywords
 
 
+def _how(options: Namespace) -> api.How:
+    return {"workers": options.workers, "scheduler": options.scheduler, "logdir": options.logdir, "progress": True}
+
+
 def _seed(options: Namespace) -> Any:
     return 0 if options.seed is None else options.seed
 
@@ -177,13 +185,7 @@ def _report(result: Comparison, options: Namespace) -> int:
 
 
 def _quoted(text: str) -> str:
-    return (
-        f'"{text}"'
-        if sys.platform == "win32" and " " in text
-        else text
-        if sys.platform == "win32"
-        else shlex.quote(text)
-    )
+    return subprocess.list2cmdline([text]) if sys.platform == "win32" else shlex.quote(text)
 
 
 def _print(some: list[tables.Table]) -> None:

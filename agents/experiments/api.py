@@ -1,19 +1,19 @@
 """The functions that users call."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, Unpack, cast
 
 from agents import registry
 from agents.experiments import experiment_file, scheduling, storage, sweeps
 from agents.experiments.comparison import Comparison
 from agents.experiments.experiment import Entrant, Experiment, naming
 from agents.experiments.job import Job
-from agents.experiments.progress import Display
+from agents.experiments.progress import showing
 from agents.experiments.result import Result
 from agents.experiments.runner import Runner
 from agents.experiments.sweeps import Sweep
@@ -22,88 +22,84 @@ from gym_bandits import checks
 
 Folder = str | PathLike[str]
 
-_HOW = ("workers", "logdir", "scheduler", "progress", "resume")
+
+class How(TypedDict, total=False):
+    """Where the work runs and where it goes. None of it changes a result."""
+
+    workers: int | None  # Cores to use; by default all.
+    logdir: Folder | None  # The results go into a fresh folder here. Without it, nothing is written.
+    resume: Folder | None  # Such a folder, to go on in.
+    scheduler: Any  # A Dask client, or the address of a scheduler.
+    progress: bool  # Print the resolved arguments, and show a progress bar.
 
 
-def train(agent: Any, env: Any, *, agent_kwargs: dict[str, Any] | None = None, **options: Any) -> Result:
+class Options(How, total=False):
+    """With the fields of `Experiment`, which holds their defaults."""
+
+    runs: int
+    steps: int | None
+    episodes: int | None
+    seed: int
+    env_kwargs: dict[str, Any]
+    first_run: int
+    tuned: bool
+    points: int
+    exact_points: int | None
+    score: str | None
+    search_runs: int | None
+    title: str
+    plot: Sequence[str]
+
+
+def train(agent: Any, env: Any, *, agent_kwargs: dict[str, Any] | None = None, **options: Unpack[Options]) -> Result:
     """Many independent runs of one agent, given by name or class. `env` is an id or a function that makes an env.
 
-    The options are the fields of `Experiment` (`runs`, `steps` or `episodes`, `seed`, `env_kwargs`, `first_run`,
-    `tuned`, `points`, `exact_points`, ...) and the arguments of `run` (`workers`, `logdir`, ...).
+    For example `train("ucb", "KArmed-v0", runs=2000, steps=1000, seed=0, env_kwargs={"mean": 4}, logdir="runs")`.
     """
-    [result] = compare([Entrant(agent, agent_kwargs)], env, **options).values()  # type: ignore[arg-type]
+    _require_known(options, ["agent_kwargs", *Options.__annotations__])
+    [result] = compare([(agent, agent_kwargs)], env, **options).values()
     return result
 
 
-def compare(agents: Sequence[Any], env: Any, **options: Any) -> Comparison:
-    """Several agents on the same problems. Each is a name, a class, a (name, kwargs) pair or an `Entrant`.
-
-    The options are those of `train`.
-    """
-    what = [name for name in Experiment.__dataclass_fields__ if name not in ("env", "agents", "source")]
-    for name in options:
-        checks.choice("argument", name, [*what, *_HOW, "agent_kwargs"] if name != "agent_kwargs" else what)
-    how = {name: options.pop(name) for name in _HOW if name in options}
-    return run(Experiment(env, agents, **options), **how)
+def compare(agents: Sequence[Any], env: Any, **options: Unpack[Options]) -> Comparison:
+    """Several agents on the same problems. Each is a name, a class, a (name, kwargs) pair or an `Entrant`."""
+    return _run_call(Experiment(env, agents), options)
 
 
-def sweep(agents: Sequence[Any], env: Any, **options: Any) -> Sweep:
+def sweep(agents: Sequence[Any], env: Any, **options: Unpack[Options]) -> Sweep:
     """Pick each `Entrant`'s best point of its `grid`, then compare the winners on fresh runs."""
-    result = compare(agents, env, **options | {"sweep": True})
-    assert isinstance(result, Sweep)
-    return result
+    return cast(Sweep, _run_call(Experiment(env, agents, sweep=True), options))
 
 
-def resume(folder: Folder, **how: Any) -> Comparison:
-    """Do only what is missing from an interrupted experiment. The options are those of `run`."""
-    return run(storage.read_experiment(_path("folder", folder)), resume=folder, **how)
+def resume(folder: Folder, **how: Unpack[How]) -> Comparison:
+    """Do only what is missing from an interrupted experiment."""
+    how["resume"] = folder
+    return run(storage.read_experiment(_path("folder", folder)), **how)
 
 
-def run(
-    experiment: Experiment | Folder,
-    *,
-    workers: int | None = None,
-    logdir: Folder | None = None,
-    scheduler: Any = None,
-    progress: bool = False,
-    resume: Folder | None = None,
-) -> Comparison:
-    """Carry out an `Experiment`, or the one in a TOML file.
-
-    With `logdir` the results go into a fresh folder there; `resume` names such a folder to go on in. `scheduler` is a
-    Dask client or the address of a scheduler. An agent that fails is listed in `failures`, unless all do.
-    """
-    workers, display = scheduling.worker_count(workers), Display(checks.flag("progress", progress))
+def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
+    """Carry out an `Experiment`, or the one in a TOML file. Agents that fail go into `failures`, unless all do."""
+    _require_known(how, How.__annotations__)
+    workers, progress = scheduling.worker_count(how.get("workers")), checks.flag("progress", how.get("progress", False))
     plan = experiment if isinstance(experiment, Experiment) else experiment_file.read(_path("experiment", experiment))
-    source = plan.source
-    with naming(source) if source else nullcontext():
-        plan = plan.checked()
-        first = sweeps.search_experiment(plan := plan.with_presets()) if plan.sweep else plan.expanded().with_presets()
+    with naming(plan.source) if plan.source else nullcontext():
+        plan = plan.checked().with_presets() if plan.sweep else plan.checked().expanded().with_presets()
+        first = sweeps.search_experiment(plan) if plan.sweep else plan
         jobs = first.jobs()
-    with nullcontext() if scheduler is None else scheduling.cluster(scheduler) as client:
-        folder = None if resume is None else _path("resume", resume)
-        if folder:
-            storage.read_experiment(folder)
-        elif logdir is not None:
-            folder = storage.fresh_folder(
-                _path("logdir", logdir),
-                source.stem if source and source.name != storage.EXPERIMENT else registry.name_of(plan.env),
-            )
+    with nullcontext() if how.get("scheduler") is None else scheduling.cluster(how["scheduler"]) as client:
 
-        def carry_out(part: Experiment, jobs: list[Job], place: Path | None, claim: bool = True) -> Comparison:
-            part = part.resolved(jobs)
-            if place and claim:
-                storage.claim(place, part)
-            with display.showing(part, folder) as show:
-                return Runner(part, jobs, place, show).run(workers, client)
+        def carry_out(part: Experiment, jobs: list[Job], folder: Path | None) -> Comparison:
+            with showing(part, folder) if progress else nullcontext(lambda label, share: None) as show:
+                return Runner(part, jobs, folder, show).run(workers, client)
 
+        first = first.resolved(jobs)
+        folder = _claim_folder(plan if plan.sweep else first, how)
         if not plan.sweep:
             return carry_out(first, jobs, folder)
-        if folder:
-            storage.claim(folder, plan)
-        search = carry_out(first, jobs, folder and folder / storage.SEARCH)
+        search = carry_out(first, jobs, folder and storage.claim(folder / storage.SEARCH, first))
         final = sweeps.final_experiment(plan, search)
-        result = Sweep(**vars(carry_out(final, final.jobs(), folder, claim=False)), plan=plan, search=search)
+        jobs = final.jobs()
+        result = Sweep(**vars(carry_out(final.resolved(jobs), jobs, folder)), plan=plan, search=search)
     if folder:
         from agents.experiments import plots
 
@@ -119,6 +115,30 @@ def load_result(folder: Folder) -> Comparison:
         return _stored(plan, folder)
     search = load_result(folder / storage.SEARCH)
     return Sweep(**vars(_stored(sweeps.final_experiment(plan, search), folder)), plan=plan, search=search)
+
+
+def _run_call(experiment: Experiment, options: Options) -> Comparison:
+    _require_known(options, Options.__annotations__)
+    how: Any = {name: value for name, value in options.items() if name in How.__annotations__}
+    what: Any = {name: value for name, value in options.items() if name not in how}
+    return run(replace(experiment, **what), **how)
+
+
+def _require_known(given: Iterable[str], known: Iterable[str]) -> None:
+    for name in given:
+        checks.choice("argument", name, known)
+
+
+def _claim_folder(experiment: Experiment, how: How) -> Path | None:
+    if how.get("resume") is not None:
+        storage.read_experiment(folder := _path("resume", how["resume"]))
+    elif how.get("logdir") is not None:
+        source = experiment.source
+        subject = source.stem if source and source.name != storage.EXPERIMENT else registry.name_of(experiment.env)
+        folder = storage.fresh_folder(_path("logdir", how["logdir"]), subject)
+    else:
+        return None
+    return storage.claim(folder, experiment)
 
 
 def _stored(experiment: Experiment, folder: Path) -> Comparison:

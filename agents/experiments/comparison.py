@@ -38,13 +38,21 @@ class Comparison(Mapping[str, Result]):
     @property
     def score(self) -> str:
         """The experiment's choice, or else the most telling figure that every run has."""
-        first = next(iter(self.values())).per_run
-        natural = ["mean_reward"] if "regret" in first else ["final_value", "final_return", "mean_reward"]
-        return next(
-            name
-            for name in [self.experiment.score or natural[0], *natural]
-            if not any(np.isnan(result.per_run.get(name, np.nan)).any() for result in self.values())
-        )
+        return next(name for name in self._scores() if not self.runs_without(name))
+
+    @property
+    def passed_over(self) -> list[str]:
+        """Scores that were asked for or recorded, and would have ranked the agents if every run had them."""
+        wanted = self._scores()[: self._scores().index(self.score)]
+        return [name for name in dict.fromkeys(wanted) if any(name in result.per_run for result in self.values())]
+
+    def runs_without(self, score: str) -> int:
+        return sum(int(np.isnan(r.per_run[score]).sum()) if score in r.per_run else r.runs for r in self.values())
+
+    def _scores(self) -> list[str]:
+        is_bandit = "regret" in next(iter(self.values())).per_run
+        natural = ["mean_reward"] if is_bandit else ["final_value", "final_return", "mean_reward"]
+        return [self.experiment.score or natural[0], *natural]
 
     def groups(self) -> list[list[Result]]:
         """Sets of results that may stand side by side, of which the first has every agent.

@@ -9,11 +9,9 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from agents import registry
-from agents.base import Budget
 from agents.experiments import statistics, tables
+from agents.experiments.bias import sample_updates
 from agents.experiments.statistics import Estimate
-from agents.kernel_agent import arrays, rules
-from agents.loop import Loop, Nobody, Step
 from agents.reinforce import Reinforce
 from gym_bandits import checks, exact
 from gym_bandits.checks import Array
@@ -21,7 +19,6 @@ from gym_bandits.envs import TabularEnv
 from gym_bandits.exact.answers import table
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
-from gym_bandits.streams import Role, Streams, run_seeds
 
 FORMS = {"total return": ("total", True), "reward-to-go": ("to_go", True), "reward-to-go, no γᵗ": ("to_go", False)}
 
@@ -132,19 +129,10 @@ def sample_estimates(
     seed: int,
 ) -> Iterator[Array]:
     """Blocks of [episode, observation, action]: how far one update with α = 1 moves a `Reinforce` agent."""
-    source, budget = TabularEnv(mdp), Budget(1, in_episodes=True)
-    env = source if mdp.limit is None else TimeLimit(source, mdp.limit)
-    template = Reinforce(env, 1.0, gamma, returns, discount_steps, baseline="value", value_step_size=0.0)
-    size = max(1, 2**24 // sum(array.nbytes for _, array in arrays(template.kernel)))
-    for first in range(0, episodes, size):
-        seeds = run_seeds(seed, range(first, min(first + size, episodes)))
-        agent = template.make_kernel(Streams.seeded(seeds, Role.AGENT))
-        agent.preferences[:], agent.values[:] = preferences, baseline
-        kernel = source.make_kernel(Streams.seeded(seeds, Role.ENV))
-        loop = Loop(kernel, agent, Nobody(), Step.blank(len(seeds)), rules(source, env, budget, 1))
-        loop.reset()
-        loop.play(budget.amount)
-        yield agent.preferences - preferences
+    env: Env = TabularEnv(mdp) if mdp.limit is None else TimeLimit(TabularEnv(mdp), mdp.limit)
+    agent = Reinforce(env, 1.0, gamma, returns, discount_steps, baseline="value", value_step_size=0.0)
+    agent.preferences[:], agent.values[:] = preferences, baseline
+    return sample_updates(agent, episodes, 0, seed)
 
 
 def _size(array: Array) -> float:

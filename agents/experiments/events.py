@@ -41,11 +41,12 @@ def write_curves(folder: Path, shown: Result, others: list[Result]) -> None:
 def write_score(folder: Path, result: Result, score: str) -> None:
     """The agent's row of the HParams tab. With no fixed list of columns, TensorBoard shows those of all agents."""
     names = {"agent": registry.name_of(result.entrant.agent), "env": registry.name_of(result.experiment.env)}
-    values = {name: v if isinstance(v, int | float | str) else str(v) for name, v in result.hyperparameters.items()}
+    given = {name: value for name, value in result.hyperparameters.items() if value is not None}
+    values = {name: value if isinstance(value, int | float | str) else str(value) for name, value in given.items()}
     row = hparams_pb(
         values | names | {"runs": result.runs, "score": score}, trial_id=f"{folder.parent.name}/{result.label}"
     )
-    final = {"final/score": ([result.experiment.budget.amount], [result.per_run[score].mean()])}
+    final = {"comparison/final_score": ([result.experiment.budget.amount], [result.per_run[score].mean()])}
     _write(folder, "2.score", [_event(0, row), _event(0, _layout(result.tags)), *_scalars(final)])
 
 
@@ -75,7 +76,7 @@ def _layout(tags: list[str]) -> Any:
     """The Custom Scalars tab: each tag's mean with its band."""
     layout = layout_pb2.Layout()
     category = layout.category.add(title="Mean over runs, with 95% bands")
-    for tag in tags:
+    for tag in reversed(tags):  # TensorBoard shows the last first.
         band = {"lower": f"uncertainty/{tag}/low", "upper": f"uncertainty/{tag}/high"}
         category.chart.add(title=tag).margin.series.add(value=tag, **band)
     value = Summary.Value(

@@ -22,7 +22,7 @@ MOST_AGENTS = 1000
 
 @dataclass(frozen=True)
 class Entrant:
-    """An agent in an experiment. `grid` lists values to try for some arguments; the counts override the experiment's."""
+    """An agent in an experiment. `grid` lists values to try for some arguments. Counts override the experiment's."""
 
     agent: Any
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -100,15 +100,20 @@ class Experiment:
         """A copy whose arguments include the shipped presets, so that it no longer depends on them."""
         if not self.tuned:
             return self
-        agents = [replace(e, kwargs=presets.under(self.env, e.agent, e.kwargs, e.grid)) for e in self.agents]
-        return replace(self, agents=agents, tuned=False)
+        entrants = []
+        for one in self.agents:
+            with naming(f"agent {one.label!r}"):
+                kwargs = presets.under(self.env, one.agent, one.kwargs, one.grid, self.budget.amount)
+            entrants.append(replace(one, kwargs=kwargs))
+        return replace(self, agents=entrants, tuned=False)
+
+    def problem(self, may_import: bool = True) -> Problem:
+        with naming("env"):
+            return Problem(registry.env_source(self.env, may_import), self.env_kwargs).checked()
 
     def jobs(self, may_import: bool = True) -> list[Job]:
         """Each entrant's job. An env and each agent are built here, so that a mistake shows before any work."""
-        with naming("env"):
-            problem = Problem(registry.env_source(self.env, may_import), self.env_kwargs)
-            problem.example  # noqa: B018
-        jobs = []
+        problem, jobs = self.problem(may_import), []
         for entrant in self.agents:
             with naming(f"agent {entrant.label!r}"):
                 cls, arguments = registry.agent_class(entrant.agent, may_import), entrant.kwargs
@@ -117,17 +122,17 @@ class Experiment:
                 runs = range(self.first_run, self.first_run + entrant.runs)
                 jobs.append(Job(problem, cls, arguments, self.budget, self.seed, runs, self.points, self.exact_points))
                 self._require_score(jobs[-1])
-        return jobs
+        return [job.beside(jobs) for job in jobs]
 
     def resolved(self, jobs: list[Job]) -> "Experiment":
         """A copy that spells out each agent's defaults."""
         entrants = []
         for entrant, job in zip(self.agents, jobs, strict=True):
-            arguments = dict(job.template.hyperparameters)
-            if job.agent_class.__module__.startswith("agents."):
-                agent = arguments.pop("algorithm", registry.name_of(job.agent_class))
-                entrant = replace(entrant, agent=agent, kwargs=arguments)
-            entrants.append(entrant)
+            known = job.template.hyperparameters.items()
+            kwargs = {name: value for name, value in known if name in entrant.kwargs or _is_plain(value)}
+            if entrant.agent in registry.SB3_NAMES:
+                del kwargs["algorithm"]
+            entrants.append(replace(entrant, kwargs=kwargs))
         return replace(self, agents=entrants)
 
     def _require_score(self, job: Job) -> None:
@@ -171,7 +176,9 @@ def _entrant(agent: Any) -> Entrant:
             raise ValueError("seed belongs to the experiment, which gives each run its own")
         label = None if entrant.label is None else _text("label", entrant.label)
         runs, search_runs = (_optional_count(n, getattr(entrant, n), 1, MOST_RUNS) for n in ("runs", "search_runs"))
-        return Entrant(entrant.agent, kwargs, label, runs, dict(grid), search_runs)
+        name = registry.name_of(entrant.agent)
+        agent = kwargs.pop("algorithm", name) if name in registry.SB3_NAMES else entrant.agent
+        return Entrant(agent, kwargs, label, runs, dict(grid), search_runs)
 
 
 def _labelled(entrants: list[Entrant]) -> Iterator[Entrant]:
@@ -186,6 +193,11 @@ def _labelled(entrants: list[Entrant]) -> Iterator[Entrant]:
         unique = next(name for copy in itertools.count(1) if (name := label + f" ({copy})" * (copy > 1)) not in taken)
         taken.add(unique)
         yield replace(entrant, label=unique)
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a file gives it back as it was."""
+    return all(map(_is_plain, value)) if isinstance(value, list) else isinstance(value, int | float | str | None)
 
 
 def _table(name: str, value: Any) -> dict[str, Any]:

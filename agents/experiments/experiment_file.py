@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from dataclasses import MISSING, fields
+from dataclasses import MISSING, fields, replace
 from importlib import metadata, resources
 from os import PathLike
 from pathlib import Path
@@ -43,7 +43,9 @@ def read(path: str | PathLike[str], **changes: Any) -> Experiment:
 
 
 def text(experiment: Experiment, versions: bool = True) -> str:
-    table = {"format": FORMAT} | _given(experiment) | {"agents": [_given(entrant) for entrant in experiment.agents]}
+    # An agent's own count is written only where it differs, so that changing the experiment's has an effect.
+    entrants = [replace(one, runs=None) if one.runs == experiment.runs else one for one in experiment.agents]
+    table = {"format": FORMAT} | _given(experiment) | {"agents": list(map(_given, entrants))}
     return tomli_w.dumps(
         table | ({"versions": {name: metadata.version(name) for name in _VERSIONED}} if versions else {})
     )
@@ -85,7 +87,7 @@ def _encoded(value: Any) -> Any:
     if isinstance(value, list | tuple | range):
         return [_encoded(item) for item in value]
     if callable(value):
-        return registry.name_of(value).rpartition("torch.nn.modules.activation:")[2]
+        return registry.name_of(value)
     if hasattr(value, "tolist"):
         return value.tolist()
     return value if isinstance(value, int | float | str) else "None" if value is None else registry.name_of(type(value))

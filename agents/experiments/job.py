@@ -1,7 +1,7 @@
 """All the runs of one agent, and how they are cut into blocks and units of work."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -63,13 +63,18 @@ class Job:
             return 0
         if self.exact_points is not None:
             return self.exact_points
-        solving = 4e-10 * len(mdp.state) * mdp.limit if mdp.limit else 1e-4 + 1e-6 * len(mdp.state)
-        seconds = solving + self.template.probability_seconds * mdp.observation_count * mdp.action_count
         training = self._steps * (3e-8 if self.is_compiled else 1e-4)
-        if seconds > 10 * training and seconds * len(self.runs) > 60:
+        if self._point_seconds > 10 * training and self._point_seconds * len(self.runs) > 60:
             return 0
         share = 0.02 if self.problem.example.is_bandit else 0.4  # A bandit's regret already tells the same story.
-        return max(1, min(50, int(share * training / seconds)))
+        return max(1, min(50, int(share * training / self._point_seconds)))
+
+    def beside(self, others: list["Job"]) -> "Job":
+        """With as many exact points as a slower agent gets, if that is quick, so that their curves overlay."""
+        most = max(job.exact_point_count for job in others)
+        if 0 < self.exact_point_count < most and most * self._point_seconds * len(self.runs) < 2:
+            return replace(self, exact_points=most)
+        return self
 
     def make_agent(self, env: Env, run: int) -> Any:
         agent = self.agent_class(env, **self.arguments, seed=int(run_seeds(self.seed, range(run, run + 1))[0]))
@@ -90,3 +95,10 @@ class Job:
     def _steps(self) -> int:
         """A guess at the steps in a run."""
         return self.budget.amount * (20 if self.budget.in_episodes and not self.problem.example.is_bandit else 1)
+
+    @property
+    def _point_seconds(self) -> float:
+        """A guess at what one run's exact value costs."""
+        mdp: Any = self.problem.example.mdp
+        solving = 4e-10 * len(mdp.state) * mdp.limit if mdp.limit else 1e-4 + 1e-6 * len(mdp.state)
+        return float(solving + self.template.probability_seconds * mdp.observation_count * mdp.action_count)

@@ -1,8 +1,8 @@
 """What a stretch of consecutive runs leaves behind, and how stretches join."""
 
 import io
+import logging
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,9 +25,12 @@ class Outcome:
 
     def saved_agent(self) -> bytes:
         """Empty for a user's agent that cannot be saved. It can still be replayed."""
-        with suppress(ValueError):
+        try:
             return self.agent if isinstance(self.agent, bytes) else saving.to_bytes(self.agent)
-        return b""
+        except ValueError as error:
+            logging.getLogger("gym_bandits").warning("The first run's agent is not kept: %s", error)
+            self.agent = b""
+            return b""
 
     @classmethod
     def join(cls, parts: Sequence["Outcome"]) -> "Outcome":

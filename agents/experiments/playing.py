@@ -14,6 +14,7 @@ from agents.experiments.recorder import Recorder
 from agents.kernel_agent import rules
 from agents.loop import Loop
 from gym_bandits.checks import Array
+from gym_bandits.compiled import classes_in
 from gym_bandits.inlining import is_ours
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams, run_seeds
@@ -76,7 +77,9 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
         recorder.stop(clock)
         report(recorder)
     # Exact points show any divergence, and the bounds on our own kernels' arguments rule it out.
-    unseen = job.template.gives_probabilities and not job.exact_point_count and not is_ours(type(agent))
+    unseen = (
+        job.template.gives_probabilities and not job.exact_point_count and not all(map(is_ours, classes_in((agent,))))
+    )
     diverged = unseen and ~np.isfinite(agent.probabilities(observations)).all((1, 2))
     outcome = recorder.outcome(diverged, instance.best_value(env) if job.exact_point_count else None)
     if report.is_first:

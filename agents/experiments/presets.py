@@ -19,14 +19,26 @@ FAMILIES = {
 }
 
 
-def under(env: Any, agent: Any, arguments: dict[str, Any], varied: Iterable[str] = ()) -> dict[str, Any]:
-    """`arguments`, with the preset for this env id filling in what neither they nor `varied` name."""
+def under(env: Any, agent: Any, arguments: dict[str, Any], varied: Iterable[str], budget: int) -> dict[str, Any]:
+    """`arguments`, with the preset for this env id filling in what neither they nor `varied` name.
+
+    A subclass gets its base's preset, or else a comparison of the two would credit it with the difference in tuning.
+    """
     family = next((name for name, ids in FAMILIES.items() if str(env).removeprefix("gym_bandits:") in ids), "")
-    name = arguments.get("algorithm", registry.name_of(agent))
-    preset, given = _shipped().get(family, {}).get(str(name), {}), {*arguments, *varied}
+    if not family:
+        return arguments
+    cls = registry.agent_class(agent)
+    bases = (
+        [agent] if agent in registry.SB3_NAMES else [arguments.get("algorithm"), *map(registry.name_of, cls.__mro__)]
+    )
+    name = next((base for base in bases if isinstance(base, str) and base in registry.AGENTS), "")
+    preset, given = _shipped().get(family, {}).get(name, {}), {*arguments, *varied}
     if name == "reinforce" and given & {"step_size", "optimizer", "policy"}:
         given |= {"step_size", "optimizer"}  # A step size means nothing apart from its optimizer and policy.
-    return {key: value for key, value in preset.items() if key not in given} | arguments
+    # SB3's agents fit these to a small budget themselves.
+    given |= {key for key in ("n_steps", "learning_starts") if 2 * preset.get(key, 0) > budget}
+    accepted = cls.accepted_arguments() or preset
+    return {key: value for key, value in preset.items() if key in accepted and key not in given} | arguments
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
@@ -36,17 +36,18 @@ class Problem:
     def example(self) -> "Instance":
         return Instance(self.make(0))
 
-    @cached_property
-    def is_ours(self) -> bool:
-        """Whether the env comes from this library or Gymnasium, whose arguments alone fix the problem."""
-        return registry.name_of(registry.creator_of(self.source)).startswith(("gym_bandits.", "gymnasium."))
+    def checked(self) -> Self:
+        if not self.example_serves_all and not self.numbered and isinstance(self.source, EnvSpec):
+            raise ValueError(f"{self.source.id} draws a new problem each time, so no result would repeat; give it one")
+        return self
 
     @cached_property
     def example_serves_all(self) -> bool:
-        """Whether one env describes every run. Someone's function may draw a new map at each call."""
-        if self.is_ours:
+        """Whether one env describes every run. A function may draw a new map at each call, and so may FrozenLake."""
+        maker, example = registry.name_of(registry.creator_of(self.source)), self.example
+        if maker.startswith("gym_bandits.") or (maker.startswith("gymnasium.") and not self.arguments):
             return True
-        return not self.numbered and Instance(self.make(0)).fingerprint() == self.example.fingerprint()
+        return not self.numbered and Instance(self.make(0)).fingerprint() == example.fingerprint()
 
     @property
     def varies(self) -> bool:

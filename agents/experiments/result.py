@@ -77,9 +77,10 @@ class Result:
 
     def agent(self, run: int = 0) -> Agent:
         """The trained agent of a run, counting from the first. The first is kept, and the others are played again."""
-        number, job = self.outcome.runs[checks.integer("run", run, 0, self.runs - 1)], self.job()
-        saved = b"" if run else self.outcome.saved_agent()
-        return saving.from_bytes(saved, job.problem.make(number)) if saved else job.replay(number)
+        number = self.outcome.runs[checks.integer("run", run, 0, self.runs - 1)]
+        if run or not (saved := self.outcome.saved_agent()):
+            return self.job().replay(number)
+        return saving.from_bytes(saved, self.experiment.problem(may_import=False).make(number))
 
     def frame(self) -> Any:
         """A pandas DataFrame with a row for each run."""

@@ -55,7 +55,9 @@ class Runner:
         else:
             scheduling.run_on_cluster(tasks, self, client)
         if not self._results:
-            raise next(iter(self._failures.values()))
+            label, error = next(iter(self._failures.items()))
+            vars(error)["failed_agent"] = label
+            raise error
         results = {label: self._results[label] for label in self._labels if label in self._results}
         comparison = Comparison(self._experiment, results, self._failures, self._folder)
         if self._folder:

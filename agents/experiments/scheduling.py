@@ -59,9 +59,8 @@ def run_locally(tasks: list[Task], listener: Listener, workers: int) -> None:
                 raise CancelledError
             if task.job.is_compiled:
                 return play(task.job, task.unit, report)
-            return processes.setdefault(threading.get_ident(), WorkerProcess()).play(
-                pack(task.job, task.unit), report, stopping
-            )
+            process = processes.setdefault(threading.get_ident(), WorkerProcess())
+            return process.play(pack(task.job, task.unit), report, stopping)
 
         events.put((task, attempt(start)))
 

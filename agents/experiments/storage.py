@@ -33,13 +33,14 @@ def fresh_folder(logdir: str | PathLike[str], subject: str) -> Path:
     return folder
 
 
-def claim(folder: Path, experiment: Experiment) -> None:
+def claim(folder: Path, experiment: Experiment) -> Path:
     """Write the experiment into its folder, or make sure that it is the one already there."""
     folder.mkdir(exist_ok=True)
     if not (folder / EXPERIMENT).exists():
         write_atomically(folder / EXPERIMENT, experiment_file.text(experiment).encode())
     elif experiment_file.text(read_experiment(folder), False) != experiment_file.text(experiment, False):
         raise ValueError(f"{folder} holds another experiment")
+    return folder
 
 
 def read_experiment(folder: Path) -> Experiment:

@@ -43,6 +43,9 @@ def summary(comparison: "Comparison") -> list[Table]:
     notes.append("± is a 95% interval over runs." if groups[-1][0]["runs"] > 1 else "One run gives no interval.")
     if len(comparison) > 1:
         notes.append("Differences are paired t-tests on shared runs, with Holm's correction.")
+    for name in comparison.passed_over:
+        cause = "finished no episode" if name.endswith("return") else "lack it"
+        notes.append(f"{name} is not the score, since {comparison.runs_without(name):,} runs {cause}.")
     notes += [f"{label} FAILED: {describe(error)}" for label, error in comparison.failures.items()]
     return tables
 

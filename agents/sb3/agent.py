@@ -16,7 +16,7 @@ from agents.policies import initial_preferences
 from agents.sb3 import settings
 from agents.sb3.bridge import Bridge, BudgetSpent
 from agents.sb3.generators import Generators
-from gym_bandits import checks
+from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
 
@@ -51,7 +51,8 @@ class SB3Agent(Agent):
     def prepare(self, budget: Budget) -> None:
         name = "learning_starts" if self.algorithm == "dqn" else "n_steps"
         if budget.amount < self._steps_to_update() and name not in self._settings and not self.num_timesteps:
-            fitted = {name: max(2, budget.amount // 16)}
+            several_steps = budget.in_episodes and inspection.is_multi_step(self.env)
+            fitted = {name: max(2, budget.amount // (2 if several_steps else 16))}
             if self.algorithm == "ppo" and "batch_size" not in self._settings:
                 fitted = dict.fromkeys([name, "batch_size"], min(fitted[name], 64))
             self._settings, self.hyperparameters = self._settings | fitted, self.hyperparameters | fitted

@@ -5,6 +5,7 @@ from typing import Any
 
 import stable_baselines3
 import torch
+from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import LinearSchedule
 
 from gym_bandits import checks
@@ -12,6 +13,11 @@ from gym_bandits import checks
 _RESERVED = ("env", "seed", "tensorboard_log", "_init_setup_model")
 _FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
 _SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
+_CLASS_KEYS = ("activation_fn", "optimizer_class")
+_CLASSES = {name: getattr(torch.nn, name) for name in torch.nn.modules.activation.__all__} | {
+    cls.__name__: cls
+    for cls in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop, RMSpropTFLike)
+}
 _MAY_BE_ZERO = {"learning_starts": 0, "verbose": 0, "gradient_steps": -1, "sde_sample_freq": -1}
 
 
@@ -33,14 +39,16 @@ def for_sb3(algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def as_data(name: str, value: Any, progress_remaining: float) -> Any:
-    """A schedule that is a function becomes its present value, and an activation its name."""
+    """A schedule that is a function becomes its present value, and a known class its name."""
     if name in _SCHEDULES and callable(value):
         return max(float(value(progress_remaining)), 1 / checks.LARGEST)
     if isinstance(value, dict):
         return {key: as_data(key, item, progress_remaining) for key, item in value.items()}
-    if name == "activation_fn" and isinstance(value, type) and value.__module__ == torch.nn.ReLU.__module__:
-        return value.__name__
-    return value
+    return value.__name__ if name in _CLASS_KEYS and value in _CLASSES.values() else value
+
+
+def _class_named(key: str, value: Any) -> Any:
+    return _CLASSES[checks.choice(key, value.rpartition(":")[2], _CLASSES)] if isinstance(value, str) else value
 
 
 def _checked(name: str, value: Any, default: Any) -> Any:
@@ -48,9 +56,8 @@ def _checked(name: str, value: Any, default: Any) -> Any:
         return LinearSchedule(checks.positive(name, float(value.removeprefix("lin_"))), 0.0, 1.0)
     if name in _SCHEDULES:
         return value if callable(value) or value is default else checks.positive(name, value, 1e30)
-    if name == "policy_kwargs" and isinstance(value, dict) and isinstance(value.get("activation_fn"), str):
-        activation = checks.choice("activation_fn", value["activation_fn"], torch.nn.modules.activation.__all__)
-        return value | {"activation_fn": getattr(torch.nn, activation)}
+    if isinstance(value, dict):  # Copied, since SB3 adds to the dicts that it is given.
+        return {key: _class_named(key, item) if key in _CLASS_KEYS else item for key, item in value.items()}
     if name == "train_freq" and isinstance(value, list | tuple):
         return tuple(value)
     if name == "exploration_fraction":
@@ -61,4 +68,4 @@ def _checked(name: str, value: Any, default: Any) -> Any:
         return checks.number(name, value, 0, 1 if name in _FRACTIONS else 1e30)
     if isinstance(default, int):
         return checks.integer(name, value, _MAY_BE_ZERO.get(name, 1), 10**8)
-    return dict(value) if isinstance(value, dict) else value  # SB3 adds to the dicts that it is given.
+    return value

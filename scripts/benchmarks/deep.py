@@ -103,7 +103,8 @@ def ppo_solves(seed: int) -> tuple[float, int]:
 def cartpole() -> Iterator[Row]:
     """To a mean of 475 over 100 episodes of CartPole-v1: the median of 5 seeds"""
     torch.set_num_threads(1)
-    reinforce_solves(99), bare(PPO, "CartPole-v1", 64, n_steps=64)  # Loads what each needs.
+    reinforce_solves(99)  # These two load what each needs.
+    bare(PPO, "CartPole-v1", 64, n_steps=64)
     trials = [(ppo_solves(seed), reinforce_solves(seed, **REINFORCE), reinforce_solves(seed)) for seed in range(5)]
     ppo, tuned, default = (
         [statistics.median(part) for part in zip(*runs, strict=True)] for runs in zip(*trials, strict=True)

@@ -11,6 +11,7 @@ import pytest
 
 import agents
 from agents import GradientBandit, KernelAgent, Reinforce, train
+from agents.estimator import Estimator
 from agents.gradient_bandit import GradientBanditKernel
 from gym_bandits import FiniteMDP
 from gym_bandits.envs import BanditEnv, KernelEnv
@@ -161,7 +162,9 @@ def test_a_users_kernel_that_diverges_is_counted_and_scored():
 
 def test_a_hyperparameter_cannot_be_changed_behind_the_kernels_back():
     with pytest.raises(AttributeError, match="step_size"):
-        GradientBandit("KArmed-v0").learn(1).step_size = 0.5
+        GradientBandit("KArmed-v0").step_size = 0.5
+    with pytest.raises(AttributeError, match="gamma"):
+        Reinforce("CartPole-v1").gamma = 0.5
 
 
 def test_editing_a_rule_in_another_file_invalidates_the_cache(tmp_path):
@@ -176,3 +179,24 @@ def test_editing_a_rule_in_another_file_invalidates_the_cache(tmp_path):
     edited = python("-c", code, **options)
     assert edited.stdout == "90.0\n"
     assert "Compiling" in edited.stderr
+    # An edit after the import, as beside an open notebook, must not store the old rule as the new one.
+    edit = f"import agents.epsilon_greedy, pathlib; p = pathlib.Path({str(rule)!r}); "
+    edit += "p.write_bytes(p.read_bytes().replace(b'+= 10', b'+= 100')); "
+    assert [python("-c", text, **options).stdout for text in (edit + code, code)] == ["90.0\n", "900.0\n"]
+
+
+def test_a_users_part_within_our_kernel_is_never_stale():
+    def shifted(amount):
+        class Shifted(Estimator):
+            def credit(self, returns, first, index):
+                return returns[index] + amount
+
+        class Agent(Reinforce):
+            def make_estimator(self, runs):
+                return Shifted(*super().make_estimator(runs))
+
+        agent = Agent("DiscountTrap-v0", 1.0, baseline="none")
+        agent.update(0, 1, 0.0, 0, True, False)
+        return agent.preferences[0, 1]
+
+    assert [shifted(0.0), shifted(2.0), shifted(6.0)] == [0, 1, 3]

@@ -44,12 +44,8 @@ def trace(agent, steps):
 
 
 def global_states():
-    return (
-        random.getstate(),
-        np.random.get_state()[1].tolist(),
-        np.random.get_state()[2],
-        torch.get_rng_state().tolist(),
-    )  # noqa: NPY002
+    _, key, position, *_ = np.random.get_state()  # noqa: NPY002
+    return random.getstate(), key.tolist(), position, torch.get_rng_state().tolist()
 
 
 @pytest.mark.parametrize("name", ALL)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from agents import GradientBandit, Reinforce, train
+from agents import GradientBandit, Reinforce, check_bias, train
 from agents.base import Budget
 from agents.experiments.estimators import sample_estimates
 from agents.gradient_bandit import preference_change
@@ -156,3 +156,13 @@ def test_one_step_reinforce_is_the_gradient_bandit(seed, baseline):
     bandit = GradientBandit("KArmed-v0", 0.1, baseline, seed=seed).learn(200)
     reinforce = Reinforce("KArmed-v0", 0.1, baseline=baseline, seed=seed).learn(200)
     np.testing.assert_allclose(reinforce.preferences, bandit.preferences, atol=1e-10)
+
+
+@pytest.mark.parametrize("baseline", ["none", "mean", "value", "leave_one_out"])
+def test_every_learned_baseline_is_unbiased_once_it_has_learned(baseline):
+    agent = Reinforce(
+        gym.make("Tabular-v0", mdp=random_mdp(3)), 0.1, 0.8, baseline=baseline, initial_policy=[0.2, 0.3, 0.5]
+    )
+    check = check_bias(agent, 20_000, warm_up=10)
+    assert not check.biased
+    assert check.standard_error.max() < 0.1 * np.abs(check.gradient).max()  # So a real bias would have shown.

@@ -34,7 +34,7 @@ ODD = [
     [np.nan],
     [[1], [1, 2]],
     {},
-    len,
+    lambda *arguments: None,
 ]
 odd_values = st.one_of(st.floats().filter(lambda x: not 50 < x < 1e13), st.integers(max_value=3), st.text(max_size=3))
 
@@ -53,6 +53,7 @@ ALSO = {
     "agent_kwargs": "kwargs",
     "agents": "agent",
     "layout": "row",
+    "table": "state",
     "rewards": "reward",
     "probability": "probabilities",
     "steps": "budget",
@@ -140,7 +141,9 @@ def test_any_argument_with_any_value(argument, value):
 
 
 FLAGS = {
-    "train --env KArmed-v0 --agent ucb --steps 5": "runs steps episodes seed workers first-run search-runs points exact-points score",
+    "train --env KArmed-v0 --agent ucb --steps 5": (
+        "runs steps episodes seed workers first-run search-runs points exact-points score"
+    ),
     "gradients --env DiscountTrap-v0": "gamma episodes policy seed workers",
     "reproduce fig2.3": "runs seed workers",
 }

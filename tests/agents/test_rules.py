@@ -102,9 +102,7 @@ def slow_weights(batch, values, earlier, gamma, returns, discount_steps, baselin
     st.sampled_from([1, 0.8]),
     st.sampled_from(["to_go", "total"]),
     st.booleans(),
-    st.sampled_from(
-        [(b, n) for b in ("none", "mean", "value", "leave_one_out") for n in (1, 3)][:6] + [("leave_one_out", 3)]
-    ),
+    st.sampled_from([*((b, n) for b in ("none", "mean", "value") for n in (1, 3)), ("leave_one_out", 3)]),
     st.sampled_from([0, 0.2]),
     st.sampled_from(["sgd", "adam"]),
 )

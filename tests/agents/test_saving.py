@@ -139,3 +139,25 @@ def test_what_each_format_stored_still_opens_whole(folder):
         assert agent.learn(10).num_timesteps == stored.experiment.steps + 10
         if label in repeated:
             np.testing.assert_allclose(repeated[label].per_run["mean_reward"], result.per_run["mean_reward"])
+
+
+class Scaled(GradientBandit):
+    def __init__(self, *arguments, scale=1.0, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.step_size *= scale
+
+
+def test_arguments_that_pass_through_a_subclass_are_saved(tmp_path):
+    Scaled("KArmed-v0", 0.25, scale=2, baseline="none").save(tmp_path / "agent.zip")
+    loaded = load(tmp_path / "agent.zip", "KArmed-v0")
+    assert loaded.hyperparameters == {"step_size": 0.25, "scale": 2, "baseline": "none"}
+    assert loaded.kernel.step_size == 0.5
+
+
+def test_evaluation_repeats_and_follows_a_drifting_bandit_or_refuses():
+    agent = GradientBandit(gym.make("KArmedDrifting-v0", drift=0.1), seed=0).learn(5000)
+    first, second = (evaluate(agent, agent.env, 20) for _ in range(2))
+    np.testing.assert_array_equal(first.returns, second.returns)
+    assert first.exact == pytest.approx(agent.action_probabilities(0) @ agent.env.unwrapped.means)
+    with pytest.raises(ValueError, match="drifting"):
+        evaluate(agent, "KArmedDrifting-v0")

@@ -11,7 +11,7 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 
-from agents import SB3Agent, load, train
+from agents import Reinforce, SB3Agent, load, load_result, train
 from tests.helpers import SIGMAS, Spaces
 
 
@@ -72,7 +72,7 @@ def test_the_initial_policy_is_met(algorithm):
 @pytest.mark.parametrize(("algorithm", "cls"), [("ppo", PPO), ("a2c", A2C), ("dqn", DQN)])
 def test_sb3_reads_our_file_and_we_unpickle_nothing(algorithm, cls, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    network = {"net_arch": [8], "activation_fn": torch.nn.ELU}
+    network = {"net_arch": [8], "activation_fn": torch.nn.ELU, "optimizer_class": torch.optim.SGD}
     agent = SB3Agent(
         "Chain-v0", algorithm, seed=0, policy_kwargs=network, learning_rate=lambda left: 0.01 * left + 1e-4
     )
@@ -106,3 +106,16 @@ def test_a_diverged_run_is_counted_and_still_scored(algorithm):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         SB3Agent("KArmed-v0", "ppo", **setting)
+
+
+def test_an_agent_with_a_schedule_comes_back_from_its_folder(tmp_path):
+    arguments = {"algorithm": "a2c", "learning_rate": lambda left: 0.001 * left}
+    result = train(SB3Agent, "Chain-v0", steps=20, agent_kwargs=arguments, tuned=False, logdir=tmp_path)
+    stored = load_result(result.folder)["a2c"]
+    np.testing.assert_array_equal(stored.agent(0).policy_table(), result.agent(0).policy_table())
+
+
+def test_sb3_habits_work_or_get_a_pointer():
+    assert Reinforce(make_vec_env("KArmed-v0")).learn(total_timesteps=5).num_timesteps == 5
+    with pytest.raises(ValueError, match="step_size"):
+        Reinforce("KArmed-v0", learning_rate=0.1)

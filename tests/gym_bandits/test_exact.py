@@ -1,6 +1,7 @@
 """Known values, the corners of episodes that never end, and size."""
 
 import itertools
+import tracemalloc
 
 import gymnasium as gym
 import numpy as np
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from gym_bandits import FiniteMDP, exact
 from gym_bandits.exact import chains, limited
-from tests.helpers import python, random_mdp, random_preferences, uniform
+from tests.helpers import random_mdp, random_preferences, uniform
 
 
 def model(env_id, **arguments):
@@ -199,18 +200,13 @@ def test_sizes_that_cannot_fit_are_refused():
 
 
 def test_a_hundred_thousand_states_fit_in_a_gigabyte():
-    pytest.importorskip("resource")
-    done = python(
-        "-c",
-        """
-import resource, sys, gymnasium as gym, numpy as np
-from gym_bandits import exact
-mdp = exact.model(gym.make("RandomMDP-v0", states=100_000))
-print(exact.value(mdp, np.full((100_000, 4), 0.25)), np.abs(exact.gradient(mdp, np.zeros((100_000, 4))).sum(1)).max())
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-""",
-    )
-    value, row_sum, peak = map(float, done.stdout.split())
-    assert np.isfinite(value)
-    assert row_sum < 1e-12
-    assert peak < 1e9
+    """The arrays must leave 300 MB for the interpreter and its libraries."""
+    tracemalloc.start()
+    mdp = model("RandomMDP-v0", states=100_000)
+    value, gradient = exact.value(mdp, uniform(mdp)), exact.gradient(mdp, np.zeros((100_000, 4)))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 7e8
+    endless = mdp.replace(limit=None)  # Another method, and all but 0.9²⁰⁰ of episodes end within the limit.
+    assert value == pytest.approx(exact.value(endless, uniform(mdp)), abs=1e-7)
+    np.testing.assert_allclose(gradient, exact.gradient(endless, np.zeros((100_000, 4))), atol=1e-8)

@@ -1,15 +1,15 @@
 """The hand-made exp and generator, against NumPy and scipy."""
 
-import numba
 import numpy as np
 from scipy import stats
 
 from gym_bandits.arithmetic import exp, exp_below
+from gym_bandits.compiled import entry
 from gym_bandits.streams import Role, Streams, draw, run_seeds
 from tests.helpers import SIGMAS, assert_mean_is
 
 
-@numba.njit
+@entry
 def both_exps(x):
     together, alone = x.copy(), x.copy()
     exp_below(together, np.zeros_like(x), range(np.uint64(0), np.uint64(len(x))))
@@ -18,7 +18,7 @@ def both_exps(x):
     return together, alone
 
 
-@numba.njit
+@entry
 def gammas(random, shape):
     return np.array([random.gamma(0, shape) for _ in range(50_000)])
 

@@ -30,7 +30,7 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 def only_folder():
-    [folder] = Path("runs").iterdir()
+    [folder] = (path for path in Path("runs").iterdir() if "evaluation" not in path.name)
     return folder
 
 
@@ -63,8 +63,10 @@ def test_sweep_takes_a_grid_for_each_agent(command):
 
 def test_reproduce_and_flags_that_override_a_file(command):
     assert command("reproduce fig2.4 --runs 5")[0] == 0
-    status, out, _ = command(f"compare {(only_folder() / 'experiment.toml').as_posix()} --episodes 7 --logdir other")
-    assert (status, "7 episodes" in out) == (0, True)
+    status, out, _ = command(
+        f"compare {(only_folder() / 'experiment.toml').as_posix()} --episodes 7 --runs 33 --logdir other"
+    )
+    assert (status, "7 episodes" in out, "| 33 " in out) == (0, True, True)
 
 
 def test_gradients_gives_the_known_variances_beside_sampled_ones(command):

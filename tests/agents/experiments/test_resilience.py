@@ -114,11 +114,20 @@ def test_a_failing_agent_takes_no_results_with_it(tmp_path):
 def test_a_script_needs_no_main_guard_and_its_own_classes_reach_the_workers(tmp_path):
     (tmp_path / "script.py").write_text("""
 import gymnasium as gym
-from agents import OnlineAgent, train
+from typing import NamedTuple
+from agents import KernelAgent, train
+from gym_bandits.compiled import inline
 
-class Last(OnlineAgent):
-    def act(self, observation): return 1
-    def update(self, *step): pass
+@inline
+def one(): return 1
+
+class Kernel(NamedTuple):
+    unused: int
+    def act(self, step, runs): step.action[0] = one()
+    def update(self, step, runs): pass
+
+class Last(KernelAgent):
+    def make_kernel(self, random): return Kernel(0)
 
 class Pays(gym.Env):
     observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(2)

@@ -48,7 +48,7 @@ def ask(result):
                 return json.load(opener.open(f"{address}/data/plugin/{route}?{urllib.parse.urlencode(query)}"))
 
             deadline = time.monotonic() + 60
-            while sum("final/score" in tags for tags in ask("scalars/tags").values()) < 3:
+            while sum("comparison/final_score" in tags for tags in ask("scalars/tags").values()) < 3:
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
             yield ask
@@ -89,6 +89,6 @@ def test_the_hparams_tab_has_every_agents_columns_and_score(result, ask):
         g["hparams"]["agent"]: m["value"]
         for g in groups
         for m in g["metricValues"]
-        if m["name"]["tag"] == "final/score"
+        if m["name"]["tag"] == "comparison/final_score"
     }
     assert scores == pytest.approx({r.label: r.per_run["mean_reward"].mean() for r in result.groups()[0]})

@@ -139,6 +139,20 @@ def test_defaults_then_presets_then_arguments(monkeypatch):
 
     assert [resolved("ucb", False)["c"], resolved("ucb")["c"], resolved("ucb", c=3)["c"]] == [2, 0.7, 3]
     assert resolved("reinforce", step_size=0.1).items() >= {"optimizer": "sgd", "value_step_size": 0.4}.items()
+    assert resolved(type("Same", (Reinforce,), {})) == resolved("reinforce")
+    shipped["bandit"]["a2c"] = {"n_steps": 64}
+    assert resolved("a2c")["n_steps"] == 2
+    assert resolved(Averager) == {"epsilon": 0.1}
+
+
+def test_an_id_that_draws_a_new_problem_each_time_is_refused():
+    with pytest.raises(ValueError, match="new problem each time"):
+        train("reinforce", "FrozenLake-v1", steps=5, env_kwargs={"map_name": None})
+
+
+def test_the_table_says_when_a_score_had_to_give_way():
+    result = train("reinforce", "WindyGridworld-v0", runs=3, steps=5, score="final_return")
+    assert "final_return is not the score, since 3 runs finished no episode" in str(result)
 
 
 def test_means_over_different_problems_never_stand_side_by_side():

@@ -1,0 +1,56 @@
+"""Knowing the arguments that an agent was built with, so that users' classes need no code to be logged or saved."""
+
+import functools
+import inspect
+from abc import ABCMeta
+from typing import Any
+
+from gym_bandits import checks
+
+_SB3_WORDS = {
+    "learning_rate": "here it is called 'step_size'",
+    "tensorboard_log": "for TensorBoard, use train(..., logdir=...)",
+}
+
+
+class Recording(ABCMeta):
+    """Checks the names of a constructor's arguments, and remembers their values."""
+
+    def __call__(cls: Any, *arguments: Any, **keywords: Any) -> Any:
+        accepted, defaults = cls.accepted_arguments(), _parameters(cls)
+        for name in keywords if accepted else ():
+            if name in _SB3_WORDS and name not in accepted:
+                raise ValueError(f"unknown argument of {cls.__name__} {name!r}: {_SB3_WORDS[name]}")
+            checks.choice(f"argument of {cls.__name__}", name, accepted)
+        places = _positional(cls)
+        values = defaults | dict(zip(places, arguments, strict=False)) | keywords
+        agent = cls.__new__(cls)
+        agent.hyperparameters = {name: value for name, value in values.items() if name not in ("seed", *places[:1])}
+        agent.__init__(*arguments, **keywords)
+        agent._fixed = frozenset(accepted) - {"env", "seed"}
+        return agent
+
+
+def accepted_arguments(cls: Any) -> list[str]:
+    own = list(_parameters(cls))
+    if not inspect.getfullargspec(cls.__init__).varkw:
+        return own
+    inherited: list[str] = _base_of(cls).accepted_arguments()
+    return inherited and list(dict.fromkeys(own + inherited))
+
+
+@functools.cache
+def _parameters(cls: Any) -> dict[str, Any]:
+    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+    return {one.name: one.default for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
+
+
+def _positional(cls: Any) -> list[str]:
+    spec = inspect.getfullargspec(cls.__init__)
+    return list(dict.fromkeys(spec.args[1:] + (_positional(_base_of(cls)) if spec.varargs else [])))
+
+
+def _base_of(cls: Any) -> Any:
+    """The class whose constructor `super().__init__` reaches."""
+    owner = next(base for base in cls.__mro__ if "__init__" in vars(base))
+    return next(base for base in owner.__mro__[1:] if isinstance(base, Recording))

@@ -1,0 +1,65 @@
+"""Is an update rule biased? Its mean update, from its own compiled code, against the exact gradient."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.base import Budget
+from agents.kernel_agent import arrays, rules
+from agents.loop import Loop, Nobody, Step
+from agents.reinforce import Reinforce
+from gym_bandits import checks, exact, inspection
+from gym_bandits.checks import Array
+from gym_bandits.streams import Role, Streams, run_seeds
+
+_LEVEL = 0.001
+
+
+class BiasCheck(NamedTuple):
+    """The arrays are [observation, action]. A bias below a few standard errors cannot be seen."""
+
+    mean_update: Array
+    standard_error: Array
+    gradient: Array
+    biased: bool
+
+
+def check_bias(agent: Reinforce, samples: int = 50_000, warm_up: int = 30, seed: int = 0) -> BiasCheck:
+    """Sample the update of a tabular `Reinforce`, or of a subclass with its own kernel, at its present policy.
+
+    Each sample first makes `warm_up` updates with the policy held still, so that a learned baseline has learned.
+    """
+    from scipy.special import ndtri
+
+    if not (isinstance(agent, Reinforce) and agent.fusable and agent.optimizer == "sgd"):
+        raise ValueError("agent must be a compiled, tabular Reinforce with a step_size, so that it follows plain SGD")
+    gradient = exact.gradient(exact.model(agent.env), agent.preferences, agent.gamma)
+    samples, warm_up = checks.integer("samples", samples, 100, 10**8), checks.integer("warm_up", warm_up, 0, 10**6)
+    total, squares = np.zeros((2, *gradient.shape))
+    for block in sample_updates(agent, samples, warm_up, checks.integer("seed", seed, 0, checks.MOST_SEED)):
+        total, squares = total + (block - gradient).sum(0), squares + ((block - gradient) ** 2).sum(0)
+    bias = total / samples
+    error = np.sqrt(np.maximum(squares / samples - bias**2, 0) / (samples - 1))
+    # A rarely visited component has too few samples for a normal test, so none counts as surer than the average.
+    allowed = -ndtri(_LEVEL / 2 / gradient.size) * np.maximum(error, np.sqrt((error**2).mean())) + 1e-9
+    return BiasCheck(gradient + bias, error, gradient, bool((np.abs(bias) > allowed).any()))
+
+
+def sample_updates(agent: Reinforce, samples: int, warm_up: int, seed: int) -> Iterator[Array]:
+    """Blocks of [sample, observation, action]: how far an update moves a copy of the agent, per unit of step size."""
+    source, preferences = inspection.kernel_env(agent.env), agent.preferences
+    if source is None:
+        raise ValueError("sampling updates needs an env that runs compiled, with no wrappers of your own")
+    size = max(1, 2**24 // sum(array.nbytes for _, array in arrays(agent.kernel)))
+    for first in range(0, samples, size):
+        seeds = run_seeds(seed, range(first, min(first + size, samples)))
+        block = agent.make_kernel(Streams.seeded(seeds, Role.AGENT))
+        block.values[:] = agent.values
+        env = source.make_kernel(Streams.seeded(seeds, Role.ENV))
+        loop = Loop(env, block, Nobody(), Step.blank(len(seeds)), rules(source, agent.env, Budget(1, True), 1))
+        loop.reset()
+        for update in range(1, warm_up + 2):
+            block.preferences[:], block.version[:] = preferences, block.version + 1
+            loop.play(update * agent.episodes_per_update)
+        yield (block.preferences - preferences) / agent.step_size
