@@ -130,19 +130,20 @@ class KernelAgent(OnlineAgent):
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         source = inspection.kernel_env(self.env) if self.fusable and on_step is None else None
         if source is None:
-            return super()._learn(budget, on_step)
+            super()._learn(budget, on_step)
+        else:
+            self._learn_compiled(source, budget)
+
+    def _learn_compiled(self, source: KernelEnv, budget: Budget) -> None:
+        """Takes over the env's state, and leaves the env as if it had been stepped."""
         core: Any = self.env.unwrapped
         step, was_reset = self._step, self._join_env()
         env: Any = source.kernel
-        if source is not core:
+        if source is not core:  # One of Gymnasium's tables, whose state is `s`.
             env = source.make_kernel(self._table_random)
             env.state[0] = self._observation = start_episode(env) if was_reset else core.s
-        step.observation[0], step.age[0], step.steps[0], step.episodes[0] = (
-            self._row(self._observation),
-            self._age,
-            0,
-            0,
-        )
+        step.observation[0], step.age[0] = self._row(self._observation), self._age
+        step.steps[0] = step.episodes[0] = 0
         try:
             Loop(env, self.kernel, Nobody(), step, rules(source, self.env, budget, 1)).play(budget.amount)
         finally:
@@ -152,7 +153,6 @@ class KernelAgent(OnlineAgent):
             if source is not core:
                 core.s = self._observation
             inspection.set_elapsed_steps(self.env, self._age)
-        return None
 
 
 def rules(source: KernelEnv, env: Env, budget: Budget, width: int) -> Rules:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, RecordEpisodeStatistics, TimeLimit
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from gym_bandits.envs import BanditEnv, KernelEnv, TabularEnv
 from gym_bandits.mdp import FiniteMDP
@@ -14,7 +14,7 @@ Env = gym.Env[Any, Any]
 
 _STANDARD = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
 _WATCHING = {
-    RecordEpisodeStatistics.__module__ + ".RecordEpisodeStatistics",
+    "gymnasium.wrappers.common.RecordEpisodeStatistics",
     "stable_baselines3.common.monitor.Monitor",
 }
 _WATCHING |= {f"gymnasium.wrappers.rendering.{name}" for name in ("RenderCollection", "RecordVideo", "HumanRendering")}

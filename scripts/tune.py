@@ -29,7 +29,7 @@ def tune(family: str, logdir: Path) -> Sweep:
     return result
 
 
-def preset(result: Sweep) -> dict[str, dict[str, Any]]:
+def preset(result: Sweep) -> dict[str, Any]:
     """A sweep may start from a poor policy, but a preset never holds one."""
     return {
         entrant.agent: {name: value for name, value in entrant.kwargs.items() if name != "initial_policy"} | setting
@@ -58,7 +58,7 @@ if __name__ == "__main__":
     logdir, shipped = parser.parse_args().logdir, {}
     for family in presets.FAMILIES:
         result = tune(family, logdir)
-        shipped[family] = preset(result)
+        shipped[family] = {"steps": result.plan.steps} | preset(result)
         print(table(result), flush=True)
     header = "# Written by scripts/tune.py from the sweeps in scripts/sweeps.\n\n"
     Path(presets.__file__).with_suffix(".toml").write_text(header + tomli_w.dumps(shipped), "utf-8")

@@ -14,10 +14,9 @@ pytestmark = pytest.mark.wheel
 ROOT = Path(__file__).parents[1]
 SCRIPT = """
 import agents, gym_bandits
-from agents.experiments import presets
 print(agents.__file__, gym_bandits.__file__, sep="\\n")
 print(agents.compare(["gradient-bandit", "a2c"], "KArmed-v0", runs=2, steps=100, logdir="runs"))
-assert presets.under("KArmed-v0", "ppo", {}, (), 10**6)
+assert agents.train("ucb", "KArmed-v0", steps=9).hyperparameters != agents.UCB("KArmed-v0").hyperparameters
 """
 
 

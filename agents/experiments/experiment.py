@@ -103,7 +103,7 @@ class Experiment:
         entrants = []
         for one in self.agents:
             with naming(f"agent {one.label!r}"):
-                kwargs = presets.under(self.env, one.agent, one.kwargs, one.grid, self.budget.amount)
+                kwargs = presets.under(self.env, one.agent, one.kwargs, one.grid, self.budget)
             entrants.append(replace(one, kwargs=kwargs))
         return replace(self, agents=entrants, tuned=False)
 

@@ -167,6 +167,6 @@ def test_presets_come_from_the_sweeps_with_no_less_search_for_sb3(family):
     assert len({(len(entrant.settings()), entrant.runs) for entrant in tuned.values()}) == 1
     assert tuned.keys() >= {"ppo", "a2c", "dqn", "reinforce"}
     for name, entrant in tuned.items():
-        preset = presets.under(plan.env, name, {}, (), 10**6)
+        preset = presets.under(plan.env, name, {}, (), plan.budget)
         assert {key: preset[key] for key in entrant.grid} in entrant.settings()
         assert not preset.keys() & {"gamma", "initial_policy", "baseline", "returns", "discount_steps"}

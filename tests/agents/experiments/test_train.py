@@ -130,7 +130,11 @@ def test_gymnasiums_tables_run_compiled_and_agree_with_their_own_step(env_id):
 
 def test_defaults_then_presets_then_arguments(monkeypatch):
     shipped = {
-        "bandit": {"ucb": {"c": 0.7}, "reinforce": {"optimizer": "adam", "step_size": 0.3, "value_step_size": 0.4}}
+        "bandit": {
+            "steps": 10,
+            "ucb": {"c": 0.7},
+            "reinforce": {"optimizer": "adam", "step_size": 0.3, "value_step_size": 0.4},
+        }
     }
     monkeypatch.setattr(presets, "_shipped", lambda: shipped)
 
@@ -142,6 +146,7 @@ def test_defaults_then_presets_then_arguments(monkeypatch):
     assert resolved(type("Same", (Reinforce,), {})) == resolved("reinforce")
     shipped["bandit"]["a2c"] = {"n_steps": 64}
     assert resolved("a2c")["n_steps"] == 2
+    assert train("ucb", "KArmed-v0", steps=51).hyperparameters["c"] == 2
     assert resolved(Averager) == {"epsilon": 0.1}
 
 
@@ -188,3 +193,12 @@ def test_nothing_is_written_without_logdir_and_memory_does_not_grow_with_steps(t
     assert peaks[2] < 2 * peaks[1]
     assert (len(result.curve("online/reward").x), result.curve("online/reward").x[-1]) == (1000, 10**7)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("env_id", "floor"), [("WindyGridworld-v0", -100), ("ShortCorridor-v0", -15), ("FrozenLake-v1", 0.1)]
+)
+def test_presets_do_not_spoil_long_runs(env_id, floor):
+    """A uniform policy scores −933, −12 and 0.014."""
+    values = train("reinforce", env_id, runs=40, steps=400_000, exact_points=1).per_run["final_value"]
+    assert values.min() > floor
