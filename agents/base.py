@@ -161,8 +161,9 @@ class Agent(metaclass=constructors.Recording):
         self, budget: Budget, on_step: OnStep | None, reward: float, terminated: bool, truncated: bool, info: Any
     ) -> int:
         """Note a step that has been learned from. Returns what it takes from the budget."""
-        self.num_timesteps += 1
-        self.num_episodes += terminated or truncated
+        counters = self.__dict__  # A subclass's `__setattr__` would cost more than the rest of this.
+        counters["num_timesteps"] += 1
+        counters["num_episodes"] += terminated or truncated
         if on_step:
             on_step(reward, terminated, truncated, info)
         return terminated or truncated or not budget.in_episodes

@@ -26,13 +26,10 @@ class SoftmaxBlock(NamedTuple):
 
     def normalise(self, runs: range) -> None:
         weights, total = self.scratch_weights, self.scratch[0]
-        for arm in range(len(weights)):
-            exp_below(weights[arm], self.scratch_top, runs)
         for run in runs:
             total[run] = 0.0
         for arm in range(len(weights)):
-            for run in runs:
-                total[run] += weights[arm, run]
+            exp_below(weights[arm], self.scratch_top, total, runs)
         for run in runs:
             self.scratch_scale[run], self.scratch_top[run] = 1 / total[run], -np.inf
 
@@ -43,9 +40,11 @@ class SoftmaxBlock(NamedTuple):
         left, chosen = self.scratch[0], self.scratch[1]
         for run in runs:
             left[run], chosen[run] = random.uniform(run) / self.scratch_scale[run], 0.0
-        for arm in range(len(self.scratch_weights) - 1):
+        weights = self.scratch_weights
+        for arm in range(0, len(weights) - 1, 2):  # Two arms a pass, which halves the loads and stores.
             for run in runs:
-                left[run] = remainder = left[run] - self.scratch_weights[arm, run]
-                chosen[run] += 1.0 if remainder >= 0 else 0.0
+                first = left[run] - weights[arm, run]
+                left[run] = second = first - weights[arm + 1, run]
+                chosen[run] += (1.0 if first >= 0 else 0.0) + (1.0 if second >= 0 else 0.0)
         for run in runs:
-            actions[run] = np.int32(chosen[run])
+            actions[run] = min(np.int32(chosen[run]), np.int32(len(weights) - 1))  # Rounding may pass the last arm.

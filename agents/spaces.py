@@ -39,7 +39,7 @@ def index(space: Any, value: Any, name: str = "observation") -> int:
 
 def indices(space: Any, observation: Any) -> Array:
     """`index` of one observation, or of each in a batch."""
-    if isinstance(space, spaces.Discrete):
+    if isinstance(space, spaces.Discrete) and not isinstance(observation, int | np.integer):
         first = int(space.start)
         rows = checks.whole("observation", observation, first, first + int(space.n) - 1)
         if rows.ndim > 1:
@@ -63,6 +63,8 @@ def unbatch(space: Any, observation: Any) -> list[Any] | None:
             return None
         rows = zip(*parts, strict=True)
         return [dict(zip(keys, row, strict=True)) for row in rows] if isinstance(space, spaces.Dict) else list(rows)
+    if isinstance(observation, int | np.integer):
+        return None
     if space.shape is None:
         return observation if isinstance(observation, list) else None
     return list(observation) if np.ndim(observation) > len(space.shape) else None

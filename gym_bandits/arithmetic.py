@@ -62,25 +62,27 @@ def exp(context: Any, x: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _exp_lanes(context: Any, values: Any, shifts: Any, first: Any) -> Any:
+def _exp_lanes(context: Any, values: Any, shifts: Any, totals: Any, first: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = ir.VectorType(ir.DoubleType(), _LANES).as_pointer()
-        arrays = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1))
-        values, shifts = (builder.bitcast(builder.gep(array.data, [arguments[2]]), vector) for array in arrays)
-        difference = builder.fsub(builder.load(values, align=8), builder.load(shifts, align=8))
-        builder.store(_exp(builder, difference), values, align=8)
+        arrays = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3))
+        values, shifts, totals = (builder.bitcast(builder.gep(array.data, [arguments[3]]), vector) for array in arrays)
+        result = _exp(builder, builder.fsub(builder.load(values, align=8), builder.load(shifts, align=8)))
+        builder.store(builder.fadd(builder.load(totals, align=8), result), totals, align=8)
+        builder.store(result, values, align=8)
 
-    return void(float64[::1], float64[::1], uint64), build
+    return void(float64[::1], float64[::1], float64[::1], uint64), build
 
 
 @inline
-def exp_below(values: Array, shifts: Array, runs: range) -> None:
-    """values[run] = exp(values[run] − shifts[run])."""
+def exp_below(values: Array, shifts: Array, totals: Array, runs: range) -> None:
+    """values[run] = exp(values[run] − shifts[run]), which is also added to totals[run]."""
     first, whole = int64(runs.start), len(runs) // _LANES * _LANES
     for run in range(first, first + whole, _LANES):
-        _exp_lanes(values, shifts, run)
+        _exp_lanes(values, shifts, totals, run)
     for run in range(uint64(first + whole), runs.stop):
-        values[run] = exp(values[run] - shifts[run])
+        values[run] = result = exp(values[run] - shifts[run])
+        totals[run] += result
 
 
 @intrinsic  # type: ignore[untyped-decorator]

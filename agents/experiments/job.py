@@ -42,13 +42,13 @@ class Job:
         """Runs that one compiled call plays. Like the units, it never depends on the number of workers."""
         if not self.is_compiled:
             return 1
-        size = math.ceil(len(self.runs) / min(8, 1 + len(self.runs) * self._steps // 600_000))
+        size = math.ceil(len(self.runs) / min(8, 1 + len(self.runs) * self._steps // 1_200_000))
         size = size if size < 16 else 16 * math.ceil(size / 16)  # Whole vectors.
         memory = 1 + sum(array.nbytes for _, array in arrays(self.template.kernel))
         example = self.problem.example
         if example.is_bandit:  # Each run has means of its own, however little the agent keeps.
             memory += 8 * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
-        return max(1, min(size, 512, _BLOCK_BYTES // memory))
+        return max(1, min(size, 1024, _BLOCK_BYTES // memory))
 
     def units(self, runs: range) -> list[range]:
         """Stretches of whole blocks, which are scheduled and stored."""

@@ -22,6 +22,7 @@ from gym_bandits.streams import Role, Streams, run_seeds
 Report = Callable[[float, Points], None]  # The runs' worth of work done in a unit, and the first run's curves so far.
 
 LIVE_SECONDS = 2.0
+_MOST_TOGETHER = 352
 _CACHED_CELLS = 2**14  # Runs step together only while their tables fit in the processor's cache.
 
 
@@ -68,7 +69,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     observations = np.arange(source.observation_count)
     recorder = _recorder(job, runs, instance, lambda: agent.probabilities(observations), lambda: env)
     fitting = _CACHED_CELLS // (source.observation_count * source.action_count)
-    width = min(len(runs), max(fitting, 256 if source.is_bandit else 1))
+    width = min(len(runs), _MOST_TOGETHER, max(fitting, 256 if source.is_bandit else 1))  # Bandits need long vectors.
     loop = Loop(env, agent, recorder.tally, recorder.step, rules(source, instance.env, job.budget, width))
     loop.reset()
     recorder.began = time.perf_counter()

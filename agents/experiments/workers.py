@@ -94,8 +94,9 @@ def _serve(connection: Any) -> None:
 def pack(job: Job, unit: range) -> bytes:
     """A unit, with what a worker cannot import: the modules in the current folder, and ids that they registered."""
     here, creator = Path.cwd(), registry.creator_of(job.problem.source)
-    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
-    local = {name: sys.modules[name] for name, file in files.items() if file and Path(file).parent == here}
+    modules = sys.modules.copy()  # Other threads may be importing.
+    files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules.items()}
+    local = {name: modules[name] for name, file in files.items() if file and Path(file).parent == here}
     specs = [
         replace(spec, entry_point=registry.creator_of(spec))
         for spec in gym.registry.values()

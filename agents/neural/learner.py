@@ -97,11 +97,11 @@ class NeuralLearner:
         return named
 
     def _steps_from(self, envs: Any) -> Iterator[tuple[float, bool, bool]]:
-        rng = self._agent.rng
+        rng, actor = self._agent.rng, self.actor.bound()
         while True:
             if not self._played:
                 seed = int(rng.integers(2**62))
-                self._played = collection.play(envs, lambda seen: self._head.choose(*self.actor(seen), rng), seed)
+                self._played = collection.play(envs, lambda seen: self._head.choose(*actor(seen), rng), seed)
             features, actions, rewards, terminated, truncated = self._played
             for step in zip(*(column[self._taken :].tolist() for column in self._played[2:]), strict=True):
                 self._taken += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -36,7 +37,11 @@ class Network:
 
     def __call__(self, features: Array) -> tuple[Array, Array]:
         """The output, and the extra parameters."""
-        return _forward(self.split(self.parameters), features, np.tanh)
+        return self.bound()(features)
+
+    def bound(self) -> Callable[[Array], tuple[Array, Array]]:
+        """The same as calling the network, but quicker over many calls."""
+        return partial(_forward, self.split(self.parameters), tanh=np.tanh)
 
     def ascend(self, features: Array, objective: Callable[[Any, Any], Any], step_size: float, adam: bool) -> None:
         """One step up the gradient of `objective(output, extra)`."""

@@ -87,7 +87,7 @@ class SB3Agent(Agent):
 
     @property
     def diverged(self) -> bool:
-        return not all(weights.abs().max() < 1e15 for weights in self.model.policy.parameters())
+        return not all(np.abs(part.detach().cpu().numpy()).max() < 1e15 for part in self.model.policy.parameters())
 
     def losses(self) -> dict[str, float]:
         return {tag: float(value) for tag, value in self.model.logger.name_to_value.items() if tag.startswith("train/")}

@@ -16,10 +16,15 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents import GradientBandit, Reinforce, train
+from agents.experiments.experiment import spell
 from agents.sb3.settings import algorithm_class
 from scripts.benchmarks.timing import Row, faster, medians, seconds, span, within
 
-REINFORCE: dict[str, Any] = {"step_size": 0.04, "episodes_per_update": 16}
+REINFORCE: dict[str, Any] = {
+    "step_size": 0.08,
+    "episodes_per_update": 16,
+    "baseline": "leave_one_out",
+}  # From other seeds.
 
 
 def bare(cls: Any, env: str, steps: int, **settings: Any) -> None:
@@ -38,13 +43,13 @@ def sb3() -> Iterator[Row]:
     for name, settings in cases:
         wrapped = partial(train, name, "FrozenLake-v1", steps=2048, tuned=False, agent_kwargs=settings)
         ours, theirs = medians(
-            wrapped, partial(bare, algorithm_class(name), "FrozenLake-v1", 2048, **settings), repeats=3
+            wrapped, partial(bare, algorithm_class(name), "FrozenLake-v1", 2048, **settings), repeats=5
         )
         yield within(f"`train` of {name}, FrozenLake-v1, 2,048 steps", ours, "bare SB3", theirs, 1.1)
     two, one = (
-        seconds(partial(train, "a2c", "FrozenLake-v1", runs=8, steps=8000, tuned=False, workers=n)) for n in (2, 1)
+        seconds(partial(train, "a2c", "FrozenLake-v1", runs=8, steps=10_000, tuned=False, workers=n)) for n in (2, 1)
     )
-    yield faster("`train` of a2c, 8 × 8,000 steps, 2 workers", two, "1 worker", one, 1.7)
+    yield faster("`train` of a2c, 8 × 10,000 steps, 2 workers", two, "1 worker", one, 1.7)
 
 
 def _learn(cls: Any, env: str) -> None:
@@ -110,7 +115,7 @@ def cartpole() -> Iterator[Row]:
         [statistics.median(part) for part in zip(*runs, strict=True)] for runs in zip(*trials, strict=True)
     )
     peer = f"PPO with the RL Zoo's settings, {ppo[1]:,} steps"
-    yield faster(f"Reinforce, {REINFORCE}, {tuned[1]:,} steps", tuned[0], peer, ppo[0], 15)
+    yield faster(f"Reinforce, `{spell(REINFORCE)}`, {tuned[1]:,} steps", tuned[0], peer, ppo[0], 15)
     yield Row(
         f"Reinforce, no arguments, {default[1]:,} steps",
         span(default[0]),

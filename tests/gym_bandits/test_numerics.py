@@ -12,7 +12,7 @@ from tests.helpers import SIGMAS, assert_mean_is
 @entry
 def both_exps(x):
     together, alone = x.copy(), x.copy()
-    exp_below(together, np.zeros_like(x), range(np.uint64(0), np.uint64(len(x))))
+    exp_below(together, np.zeros_like(x), np.zeros_like(x), range(np.uint64(0), np.uint64(len(x))))
     for index in range(len(x)):
         alone[index] = exp(x[index])
     return together, alone
