@@ -11,8 +11,8 @@ START := initial_policy=[0.95,0.05]
 
 run: .venv/installed
 	$(BIN)/gym-bandits compare --env KArmed-v0 mean=4 --runs 10 --steps 1000 --points 50 \
-		--agent gradient-bandit label="gradient bandit" \
-		--agent gradient-bandit baseline=none label="gradient bandit, no baseline" \
+		--agent gradient-bandit runs=2000 label="gradient bandit" \
+		--agent gradient-bandit baseline=none runs=2000 label="gradient bandit, no baseline" \
 		--agent ppo --agent a2c --agent dqn
 	$(BIN)/gym-bandits compare --env ShortCorridor-v0 --runs 6 --steps 5000 --points 100 \
 		--agent reinforce '$(START)' --agent ppo '$(START)' --agent a2c '$(START)'

@@ -72,6 +72,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     width = min(len(runs), _MOST_TOGETHER, max(fitting, 256 if source.is_bandit else 1))  # Bandits need long vectors.
     loop = Loop(env, agent, recorder.tally, recorder.step, rules(source, instance.env, job.budget, width))
     loop.reset()
+    best = instance.best_value(env) if job.exact_point_count else None  # Compiles the sweeps, outside the stopwatch.
     recorder.began = time.perf_counter()
     for clock in recorder.stops:
         loop.play(clock, lambda: report(recorder))
@@ -82,7 +83,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
         job.template.gives_probabilities and not job.exact_point_count and not all(map(is_ours, classes_in((agent,))))
     )
     diverged = unseen and ~np.isfinite(agent.probabilities(observations)).all((1, 2))
-    outcome = recorder.outcome(diverged, instance.best_value(env) if job.exact_point_count else None)
+    outcome = recorder.outcome(diverged, best)
     if report.is_first:
         outcome.agent = first = job.make_agent(instance.env, runs.start)
         first.adopt_first_run(agent, recorder.step)
