@@ -59,7 +59,8 @@ class Reinforce(KernelAgent):
         self.baseline = checks.choice("baseline", baseline, BASELINES)
         optimizer = _or(optimizer, "sgd" if table and step_size is not None else "adam")
         self.optimizer = checks.choice("optimizer", optimizer, ("sgd", "adam"))
-        self.step_size = checks.positive("step_size", _or(step_size, 0.02 if optimizer == "adam" else 2**-9))
+        usual_step = 2**-9 if optimizer == "sgd" else 0.01 if table else 0.02
+        self.step_size = checks.positive("step_size", _or(step_size, usual_step))
         self.value_step_size = checks.number("value_step_size", _or(value_step_size, 0.05 if table else 0.02), 0, 1)
         fewest = 2 if baseline == "leave_one_out" else 1
         episodes = _or(episodes_per_update, 1 if table and fewest == 1 else 8)
