@@ -50,7 +50,7 @@ def classes_in(values: tuple[Any, ...]) -> tuple[type, ...]:
     for value in values:
         if isinstance(value, tuple):
             cls = type(value)
-            if cls not in _nested:  # Looking at every field on every call would slow an env's step by a third.
+            if cls not in _nested:  # Looking at every field on every call would slow an env's step.
                 _nested[cls] = [index for index, part in enumerate(value) if isinstance(part, tuple)]
             classes += (cls,)
             for index in _nested[cls]:
