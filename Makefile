@@ -1,6 +1,5 @@
 PYTHON ?= python3
 BIN := .venv/bin
-START := initial_policy=[0.95,0.05]
 
 .PHONY: run test lint bounds wheel bench lock
 
@@ -10,12 +9,8 @@ START := initial_policy=[0.95,0.05]
 	touch $@
 
 run: .venv/installed
-	$(BIN)/gym-bandits compare --env KArmed-v0 mean=4 --runs 10 --steps 1000 --points 50 \
-		--agent gradient-bandit runs=2000 label="gradient bandit" \
-		--agent gradient-bandit baseline=none runs=2000 label="gradient bandit, no baseline" \
-		--agent ppo --agent a2c --agent dqn
-	$(BIN)/gym-bandits compare --env ShortCorridor-v0 --runs 6 --steps 5000 --points 100 \
-		--agent reinforce '$(START)' --agent ppo '$(START)' --agent a2c '$(START)'
+	$(BIN)/gym-bandits compare scripts/experiments/bandit.toml
+	$(BIN)/gym-bandits compare scripts/experiments/corridor.toml
 	@echo "To see both in TensorBoard: $(BIN)/tensorboard --logdir runs"
 
 test: .venv/installed

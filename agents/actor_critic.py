@@ -62,6 +62,8 @@ class ActorCritic(KernelAgent):
     env is refused unless `allow_aliasing` is set.
     """
 
+    optimizer_name = "plain ascent"
+
     def __init__(
         self,
         env: Env | str,

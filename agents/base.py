@@ -1,5 +1,7 @@
 """The interface that every agent has, Stable-Baselines3's included."""
 
+import copy
+import functools
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable
@@ -9,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import gymnasium as gym
 import numpy as np
 
-from agents import constructors, registry, saving
+from agents import constructors, generators, registry, saving
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -45,11 +47,15 @@ class Budget(NamedTuple):
         return inspection.time_limit(env) or (LONGEST_EPISODE if self.in_episodes else 2**62)
 
 
+class NeverUpdated(ValueError):
+    """The whole budget was played, or would be, before the first update."""
+
+
 class Agent(metaclass=constructors.Recording):
     """A learner tied to one env. `hyperparameters` holds the constructor's other arguments."""
 
     hyperparameters: dict[str, Any]
-    probability_seconds = 4e-8  # Roughly what one action's probability costs, which sets how often they are logged.
+    optimizer_name = ""  # For tables.
     _fixed: frozenset[str] = frozenset()  # The constructor's arguments, once it has finished.
 
     @classmethod
@@ -77,7 +83,6 @@ class Agent(metaclass=constructors.Recording):
         budget = Budget.of(total_timesteps, episodes)
         if not (on_step is None or callable(on_step)):
             raise ValueError(f"on_step must be a function, not {on_step!r}")
-        self.prepare(budget)
         try:
             self._learn(budget, on_step)
             self._env_position = inspection.position(self.env)
@@ -87,8 +92,13 @@ class Agent(metaclass=constructors.Recording):
         self._raise_if_diverged()
         return self
 
-    def prepare(self, budget: Budget) -> None:
-        """Settle or refuse whatever depends on the budget."""
+    def fitted_to(self, budget: Budget) -> dict[str, Any]:
+        """Defaults that give way, for one `learn`, because they would leave no time to update in."""
+        return {}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return constructors.defaults(type(self))
 
     @abstractmethod
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None: ...
@@ -97,12 +107,16 @@ class Agent(metaclass=constructors.Recording):
         """[action] for one observation, or [batch, action] for several."""
         raise NotImplementedError(f"{type(self).__name__} does not give action probabilities")
 
-    def policy_table(self) -> Array:
+    def learned_probabilities(self, observation: Any) -> Array:
+        """The policy that is scored. For an agent that learns values it is the greedy one, which does not explore."""
+        return self.action_probabilities(observation)
+
+    def policy_table(self, learned: bool = False) -> Array:
         """[observation, action], for Discrete observations: the form that `gym_bandits.exact` takes."""
         space = self.observation_space
         if not isinstance(space, gym.spaces.Discrete):
             raise ValueError(f"a policy table needs Discrete observations, not {space}")
-        return self.action_probabilities(np.arange(space.n) + space.start)
+        return (self.learned_probabilities if learned else self.action_probabilities)(np.arange(space.n) + space.start)
 
     @property
     def gives_probabilities(self) -> bool:
@@ -113,12 +127,31 @@ class Agent(metaclass=constructors.Recording):
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, None]:
         """As in Stable-Baselines3: a sampled action, or the likeliest. It never changes what training does next."""
-        probabilities = self.action_probabilities(observation)
         if checks.flag("deterministic", deterministic):
-            index = probabilities.argmax(-1)
+            index = self.learned_probabilities(observation).argmax(-1)
         else:
-            index = sample(probabilities, self._predict_rng)
+            index = sample(self.action_probabilities(observation), self._predict_rng)
         return np.asarray(index + self.action_space.start), None
+
+    def player(self, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
+        """The learned policy as a function from one observation to an action. Playing it leaves the agent as it is."""
+        if not self.gives_probabilities:
+            double = copy.copy(self)
+            double._predict_rng = rng
+            return lambda observation: double.predict(observation, deterministic=deterministic)[0][()]
+        is_discrete = isinstance(self.observation_space, gym.spaces.Discrete)
+        remembered = functools.cache(self.learned_probabilities)
+
+        def play(observation: Any) -> Any:
+            policy = remembered(int(observation)) if is_discrete else self.learned_probabilities(observation)
+            return int(policy.argmax() if deterministic else sample(policy, rng)) + int(self.action_space.start)
+
+        return play
+
+    @property
+    def has_updated(self) -> bool:
+        """False while the agent is still waiting for its first update."""
+        return True
 
     @property
     def diverged(self) -> bool:
@@ -175,11 +208,16 @@ class Agent(metaclass=constructors.Recording):
     def _env_is_as_left(self) -> bool:
         return self._env_position == inspection.position(self.env)
 
-    def _reset_seed(self) -> int | None:
-        """The seed for joining the env: ours at first, and later only for an env that nobody has seeded."""
-        if self._env_position is None:
-            return self.seed
-        return self.seed + self.num_timesteps if self.env.unwrapped._np_random is None else None
+    @functools.cached_property
+    def _generators(self) -> generators.State:
+        return generators.seeded(self.seed)
+
+    def _seed_env(self) -> int | None:
+        """Seed the env's spaces and give the seed for its reset: at first, and later only if nobody has seeded it."""
+        if self._env_position is not None and self.env.unwrapped._np_random is not None:
+            return None
+        generators.seed_spaces(self.env, self.seed + self.num_timesteps)
+        return self.seed + self.num_timesteps
 
     def _raise_if_diverged(self) -> None:
         if self.diverged:

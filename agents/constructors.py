@@ -16,14 +16,20 @@ _SB3_WORDS = {
 class Recording(ABCMeta):
     """Checks the names of a constructor's arguments, and remembers their values."""
 
+    @property
+    def __signature__(cls: Any) -> inspect.Signature:
+        """The constructor's, which `__call__` would otherwise hide from `inspect` and from editors."""
+        signature = inspect.signature(cls.__init__)
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
+
     def __call__(cls: Any, *arguments: Any, **keywords: Any) -> Any:
-        accepted, defaults = cls.accepted_arguments(), _parameters(cls)
+        accepted = cls.accepted_arguments()
         for name in keywords if accepted else ():
             if name in _SB3_WORDS and name not in accepted:
                 raise ValueError(f"unknown argument of {cls.__name__} {name!r}: {_SB3_WORDS[name]}")
             checks.choice(f"argument of {cls.__name__}", name, accepted)
         places = _positional(cls)
-        values = defaults | dict(zip(places, arguments, strict=False)) | keywords
+        values = _parameters(cls) | dict(zip(places, arguments, strict=False)) | keywords
         agent = cls.__new__(cls)
         agent.hyperparameters = {name: value for name, value in values.items() if name not in ("seed", *places[:1])}
         agent.__init__(*arguments, **keywords)
@@ -37,6 +43,13 @@ def accepted_arguments(cls: Any) -> list[str]:
         return own
     inherited: list[str] = _base_of(cls).accepted_arguments()
     return inherited and list(dict.fromkeys(own + inherited))
+
+
+def defaults(cls: Any) -> dict[str, Any]:
+    """Of the hyperparameters, with those that the constructor hands on to a base class."""
+    inherited = defaults(_base_of(cls)) if inspect.getfullargspec(cls.__init__).varkw else {}
+    own = {name: value for name, value in _parameters(cls).items() if value is not inspect.Parameter.empty}
+    return {name: value for name, value in (inherited | own).items() if name != "seed"}
 
 
 @functools.cache

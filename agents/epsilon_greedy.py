@@ -29,8 +29,11 @@ class EpsilonGreedyKernel(NamedTuple):
         self.estimates.update(step, runs)
 
     def probabilities(self, observations: Array) -> Array:
-        greedy = best_probabilities(self.estimates.values[:, observations])
+        greedy = self.greedy_probabilities(observations)
         return (1 - self.epsilon) * greedy + self.epsilon / len(greedy.T)
+
+    def greedy_probabilities(self, observations: Array) -> Array:
+        return best_probabilities(self.estimates.values[:, observations])
 
 
 class EpsilonGreedy(BanditAgent):

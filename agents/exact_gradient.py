@@ -20,6 +20,8 @@ class ExactGradient(OnlineAgent):
     Gradients differ by many orders between envs, so by default α is 0.1, cut so that no preference moves by over 0.1.
     """
 
+    optimizer_name = "plain ascent"
+
     def __init__(
         self,
         env: Env | str,
@@ -50,6 +52,10 @@ class ExactGradient(OnlineAgent):
             gradient = exact.gradient(self._mdp, self.preferences, self.gamma, self.natural)
             moved = self.preferences + (self.step_size or 0.1 / max(1, np.abs(gradient).max())) * gradient
             self.preferences = moved.clip(-checks.LARGEST, checks.LARGEST)
+
+    @property
+    def has_updated(self) -> bool:
+        return self.num_episodes > 0
 
     def action_probabilities(self, observation: Any) -> Array:
         return softmax(self.preferences[spaces.indices(self.observation_space, observation)])

@@ -86,6 +86,8 @@ class GradientBandit(BanditAgent):
     number. `baseline_step_size` makes the mean favour recent rewards, for arms that drift.
     """
 
+    optimizer_name = "plain ascent"
+
     def __init__(
         self,
         env: Env | str,

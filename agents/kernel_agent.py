@@ -1,7 +1,7 @@
 """An agent whose rule is a compiled kernel: it checks its input and hands it to a block of one run."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -65,8 +65,16 @@ class KernelAgent(OnlineAgent):
     def action_probabilities(self, observation: Any) -> Array:
         if not hasattr(self.kernel, "probabilities"):
             return super().action_probabilities(observation)
-        rows = self._rows(observation)
-        return np.array(self.kernel.probabilities(rows.ravel())[0]).reshape(*rows.shape, self.action_count)
+        return self._read(self.kernel.probabilities, observation)
+
+    def learned_probabilities(self, observation: Any) -> Array:
+        if not hasattr(self.kernel, "greedy_probabilities"):
+            return super().learned_probabilities(observation)
+        return self._read(self.kernel.greedy_probabilities, observation)
+
+    @property
+    def has_updated(self) -> bool:
+        return bool(np.all(updated(self.kernel)))
 
     @property
     def gives_probabilities(self) -> bool:
@@ -101,6 +109,10 @@ class KernelAgent(OnlineAgent):
     def _table_random(self) -> Streams:
         """For stepping through one of Gymnasium's tables in place of its env."""
         return Streams.seeded(self.seed, Role.ENV)
+
+    def _read(self, probabilities: Callable[[Array], Array], observation: Any) -> Array:
+        rows = self._rows(observation)
+        return np.array(probabilities(rows.ravel())[0]).reshape(*rows.shape, self.action_count)
 
     def _arrays(self, part: str) -> dict[str, Array]:
         return {"age": self._step.age} if part == "_step" else dict(arrays(getattr(self, part)))
@@ -158,6 +170,16 @@ class KernelAgent(OnlineAgent):
 def rules(source: KernelEnv, env: Env, budget: Budget, width: int) -> Rules:
     width = 1 if budget.in_episodes and not source.is_bandit else width
     return Rules(source.observation_count, source.action_count, budget.episode_limit(env), budget.in_episodes, width)
+
+
+def learned_policies(kernel: Any, observations: Array) -> Array:
+    """[run, observation, action]: the policies that are scored."""
+    return np.asarray(getattr(kernel, "greedy_probabilities", kernel.probabilities)(observations))
+
+
+def updated(kernel: Any) -> Any:
+    """Whether each run has made its first update."""
+    return kernel.has_updated() if hasattr(kernel, "has_updated") else True
 
 
 def arrays(kernel: Any, prefix: str = "") -> Iterator[tuple[str, Array]]:

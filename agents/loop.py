@@ -37,7 +37,8 @@ class AgentKernel(Protocol):
     """A `NamedTuple` of arrays that holds a block of independent learners.
 
     An optional `look(step, runs)` comes before `act` and `update`, for work that both need.
-    An optional `probabilities(observations)`, in plain NumPy, returns [run, observation, action].
+    An optional `probabilities(observations)`, in plain NumPy, returns [run, observation, action]. A kernel that learns
+    values adds `greedy_probabilities`, and one that waits for a batch adds `has_updated()`, which returns [run].
     """
 
     def act(self, step: Step, runs: range) -> None:

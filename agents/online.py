@@ -2,11 +2,13 @@
 
 import copy
 from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from agents import spaces
+from agents import generators, spaces
 from agents.base import Agent, Budget, OnStep
 from gym_bandits import checks
 from gym_bandits.checks import Array
@@ -39,12 +41,13 @@ class OnlineAgent(Agent):
     ) -> tuple[Array, None]:
         if self.gives_probabilities:
             return super().predict(observation, state, episode_start, deterministic)
-        # `act` may change the agent, so a copy acts.
-        shared: dict[int, Any] = {id(part): part for part in (self.env, self.observation_space, self._predict_rng)}
-        double = copy.deepcopy(self, shared | {id(self.rng): self._predict_rng})
-        double.action_space.seed(int(self._predict_rng.integers(2**32)))
+        double = self._double(self._predict_rng)
         batch = spaces.unbatch(self.observation_space, observation)
         return np.asarray(double.act(observation) if batch is None else [double.act(one) for one in batch]), None
+
+    def player(self, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
+        only_acts = not self.gives_probabilities and type(self).predict is OnlineAgent.predict
+        return self._double(rng).act if only_acts else super().player(rng, deterministic)
 
     @property
     def diverged(self) -> bool:
@@ -52,28 +55,43 @@ class OnlineAgent(Agent):
             return False
         return not np.isfinite(self.action_probabilities(self._observation)).all()
 
+    def _double(self, rng: np.random.Generator) -> "OnlineAgent":
+        """A copy that draws from `rng`, since `act` may change the agent."""
+        shared: dict[int, Any] = {id(part): part for part in (self.env, self.observation_space, self._predict_rng)}
+        double = copy.copy(self)
+        shared |= {id(self): double, id(self.rng): rng}
+        for name, value in vars(self).items():
+            with suppress(TypeError):  # An open file or a lock cannot be copied, and is shared.
+                vars(double)[name] = copy.deepcopy(value, shared)
+        double.action_space.seed(int(rng.integers(2**32)))
+        return double
+
     def _join_env(self) -> bool:
         """Carry on where `learn` left off if the env is as it was left, and otherwise reset it. True after a reset."""
         if self._observation is not None and self._env_is_as_left():
             return False
-        self._observation, self._age = self.env.reset(seed=self._reset_seed())[0], 0
+        self._observation, self._age = spaces.own(self.env.reset(seed=self._seed_env())[0]), 0
         self.env.np_random  # noqa: B018 (an env that ignores its seed gets a generator, to tell it from a new one)
         self.abandon_episode()
         return True
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
-        self._join_env()
-        limit, spent = budget.episode_limit(self.env), 0
-        while spent < budget.amount:
-            observation = copy.copy(self._observation)  # Some envs write each observation into the same array.
-            action = self.act(observation)
-            self._observation, reward, terminated, truncated, info = self.env.step(action)
-            reward, self._age = checked_reward(reward), self._age + 1
-            terminated, truncated = bool(terminated), bool(truncated) or self._age >= limit
-            self.update(observation, action, reward, self._observation, terminated, truncated)
-            if terminated or truncated:
-                self._observation, self._age = self.env.reset()[0], 0
-            spent += self._count(budget, on_step, reward, terminated, truncated, info)
+        with generators.installed(self._generators):
+            self._join_env()
+            limit, spent = budget.episode_limit(self.env), 0
+            while spent < budget.amount:
+                spent += self._count(budget, on_step, *self._take_step(limit))
+
+    def _take_step(self, limit: int) -> tuple[float, bool, bool, dict[str, Any]]:
+        observation = self._observation
+        action = self.act(observation)
+        following, reward, terminated, truncated, info = self.env.step(spaces.own(action))
+        self._observation, reward, self._age = spaces.own(following), checked_reward(reward), self._age + 1
+        terminated, truncated = bool(terminated), bool(truncated) or self._age >= limit
+        self.update(observation, action, reward, self._observation, terminated, truncated)
+        if terminated or truncated:
+            self._observation, self._age = spaces.own(self.env.reset()[0]), 0
+        return reward, terminated, truncated, info
 
 
 def checked_reward(reward: Any) -> float:

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -93,6 +94,11 @@ def as_env(env: Any) -> gym.Env[Any, Any]:
 def creator_of(source: EnvSpec | Callable[..., Any]) -> Any:
     creator = source.entry_point if isinstance(source, EnvSpec) else source
     return gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
+
+
+def with_its_maker(source: Any) -> Any:
+    """A spec that holds its env's maker itself, for a process that could not import it by name."""
+    return replace(source, entry_point=creator_of(source)) if isinstance(source, EnvSpec) else source
 
 
 def user_module(name: str, may_import: bool = True) -> Any:

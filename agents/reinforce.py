@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from agents import spaces
+from agents import generators, spaces
 from agents.adam import Adam
 from agents.base import LONGEST_EPISODE, Budget, OnStep
 from agents.batch import Batch
@@ -67,7 +67,7 @@ class Reinforce(KernelAgent):
         self.episodes_per_update = checks.integer(f"with {baseline=}, episodes_per_update", episodes, fewest, 100_000)
         self.initial_policy, self.hidden = initial_policy, checks.whole("hidden", hidden, 1, 4096).ravel().tolist()
         checks.fits("episodes_per_update × the longest episode", self.episodes_per_update, self.longest_episode)
-        resolved = ("step_size", "value_step_size", "episodes_per_update", "optimizer", "policy", "hidden")
+        resolved = ("value_step_size", "episodes_per_update", "optimizer", "policy", "hidden")
         self._settle(**{name: getattr(self, name) for name in resolved})
         if table:
             initial_preferences(initial_policy, self.observation_count, self.action_count)
@@ -75,6 +75,14 @@ class Reinforce(KernelAgent):
             from agents.neural.learner import NeuralLearner
 
             self.network = NeuralLearner(self)
+
+    @property
+    def optimizer_name(self) -> str:  # type: ignore[override]
+        return ("Adam" if self.optimizer == "adam" else "plain ascent") + f" at {self.step_size:.6g}"
+
+    @property
+    def has_updated(self) -> bool:
+        return self.network.has_updated if self.network else super().has_updated
 
     @property
     def longest_episode(self) -> int:
@@ -149,6 +157,9 @@ class Reinforce(KernelAgent):
     def action_probabilities(self, observation: Any) -> Array:
         return (self.network.action_probabilities if self.network else super().action_probabilities)(observation)
 
+    def learned_probabilities(self, observation: Any) -> Array:
+        return self.action_probabilities(observation)
+
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Array, None]:
@@ -178,8 +189,9 @@ class Reinforce(KernelAgent):
             super()._learn(budget, on_step)
             return
         spent = 0
-        while spent < budget.amount:
-            spent += self._count(budget, on_step, *next(steps), {})
+        with generators.installed(self._generators):
+            while spent < budget.amount:
+                spent += self._count(budget, on_step, *next(steps), {})
 
     def _fit_spaces(self) -> None:
         discrete = isinstance(self.action_space, gym.spaces.Discrete) and spaces.count(self.observation_space)

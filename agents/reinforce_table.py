@@ -96,5 +96,8 @@ class ReinforceKernel(NamedTuple):
             if self.entropy:
                 add_entropy_gradient(policy, scale * self.entropy / (len(bounds) - 1), table[observation])
 
+    def has_updated(self) -> Array:
+        return self.estimator.episodes > 0
+
     def probabilities(self, observations: Array) -> Array:
         return answers.softmax(self.preferences[:, observations])

@@ -1,5 +1,6 @@
 """Observations as a table's rows, or as a network's features."""
 
+import copy
 import math
 from typing import Any
 
@@ -8,6 +9,13 @@ from gymnasium import spaces
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
+
+
+def own(value: Any) -> Any:
+    """A copy that nobody else can change. Some envs write each observation into the same arrays."""
+    if isinstance(value, int | np.generic):
+        return value
+    return value.copy() if type(value) is np.ndarray else copy.deepcopy(value)
 
 
 def count(space: Any) -> int | None:

@@ -8,7 +8,7 @@ import numpy as np
 from agents.action_values import ActionValues
 from agents.bandit_agent import BanditAgent
 from agents.loop import Step
-from agents.policies import choose_best
+from agents.policies import best_probabilities, choose_best
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
@@ -70,6 +70,14 @@ class ThompsonKernel(NamedTuple):
         mean = mean - mean.max(-2, keepdims=True)  # A narrow posterior far from 0 would vanish in rounding.
         return _highest(mean, deviation, lambda x: special.ndtr((x - mean) / deviation), np.inf)
 
+    def greedy_probabilities(self, observations: Array) -> Array:
+        """The arm with the highest posterior mean."""
+        values, counts = (array[:, observations] for array in self.estimates[:2])
+        if self.beta:
+            wins, losses = beta_posterior(values, counts)
+            return best_probabilities(wins / (wins + losses))
+        return best_probabilities(gaussian_posterior(values, counts, self.noise, self.prior_std)[0])
+
 
 def _highest(mean: Array, deviation: Array, cdf: Callable[[Array], Array], bound: float) -> Array:
     """The chance that each of several independent variables is the highest, to within about 0.002.
@@ -92,8 +100,6 @@ class Thompson(BanditAgent):
 
     By default it is "beta" on KArmedBernoulli-v0 and "gaussian" elsewhere.
     """
-
-    probability_seconds = 1e-5
 
     def __init__(
         self,

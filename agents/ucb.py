@@ -46,6 +46,9 @@ class UCBKernel(NamedTuple):
         values, counts = self.estimates.values[:, observations], self.estimates.counts[:, observations]
         return best_probabilities(upper_bound(values, counts, np.log(1 + counts.sum(-1, keepdims=True)), self.c))
 
+    def greedy_probabilities(self, observations: Array) -> Array:
+        return best_probabilities(self.estimates.values[:, observations])
+
 
 class UCB(BanditAgent):
     """The arm that could plausibly be best. `c` sets how much doubt counts."""

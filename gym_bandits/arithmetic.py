@@ -92,7 +92,7 @@ def maximum(context: Any, a: Any, b: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.maxnum.f64")
-        return builder.call(function, values, fastmath=["nnan"])
+        return builder.call(function, values, fastmath=["nnan", "nsz"])
 
     return float64(float64, float64), build
 

@@ -46,15 +46,24 @@ def flag(name: str, value: Any) -> bool:
 
 
 def choice(name: str, value: Any, options: Iterable[str]) -> str:
-    """One of `options`. The error offers the nearest."""
+    """One of `options`. The error offers one that the value nearly spells, and lists them if they are few."""
     options = list(options)
     if isinstance(value, str) and value in options:
         return value
-    lowered = {option.lower(): option for option in options}
-    nearest = [lowered[match] for match in difflib.get_close_matches(str(value).lower(), lowered, n=1, cutoff=0.0)]
-    hint = f"the nearest is {nearest[0]!r}" if nearest else "there are none"
-    listing = f" (of {', '.join(options)})" if 1 < len(options) <= 15 else ""
-    raise ValueError(f"unknown {name} {value!r}: {hint}{listing}")
+    meant = near_miss(str(value), options)
+    hint = f": the nearest is {meant!r}" if meant else ""
+    listing = f" (of {', '.join(options)})" if 0 < len(options) <= 30 else ""
+    raise ValueError(f"unknown {name} {value!r}{hint}{listing}")
+
+
+def near_miss(word: str, options: list[str]) -> str | None:
+    """The option that `word` is a slip for. A merely similar word tends to mean something else."""
+    spelled = {option.lower(): option for option in options}
+    for close in difflib.get_close_matches(word.lower(), spelled, cutoff=0.75):
+        is_shortened = word.lower() in close
+        if is_shortened or abs(len(word) - len(close)) <= 1:
+            return spelled[close]
+    return None
 
 
 def floats(name: str, value: Any) -> Array:

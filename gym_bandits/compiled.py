@@ -70,10 +70,10 @@ def _compile(function: Any, arguments: tuple[Any, ...]) -> Any:
     copy = types.FunctionType(function.__code__, function.__globals__, function.__name__)
     # The name picks the cache file. numba alone would miss edits to other files and run the old rule, and two
     # processes that add different signatures to one file can swap their code.
-    key = repr((signature, [kernel.__module__ for kernel in kernels], numba.config.BOUNDSCHECK, _SOURCES_AT_IMPORT))
+    key = repr((signature, [kernel.__module__ for kernel in kernels], numba.config.BOUNDSCHECK, SOURCES_AT_IMPORT))
     copy.__qualname__ = f"{function.__name__}_{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=not is_ours(function))(copy)
-    if all(map(is_ours, [function, *kernels])) and _hash_sources() == _SOURCES_AT_IMPORT:
+    if all(map(is_ours, [function, *kernels])) and _hash_sources() == SOURCES_AT_IMPORT:
         with suppress(RuntimeError):  # No folder is writable: compile in every process.
             dispatcher.enable_caching()
     with event.install_listener("numba:compile", _Announcer()), suppress(OSError):  # A full disk costs only the cache.
@@ -94,9 +94,10 @@ def _announce() -> None:
     logging.getLogger("gym_bandits").warning("Compiling for first use; this takes a few seconds.")
 
 
-def _hash_sources() -> str:
-    files = sorted(file for package in PACKAGES for file in (Path(__file__).parents[1] / package).rglob("[!.]*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+def _hash_sources() -> dict[str, str]:
+    root = Path(__file__).parents[1]
+    files = sorted(file for package in PACKAGES for file in (root / package).rglob("[!.]*.py"))
+    return {file.relative_to(root).as_posix(): hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in files}
 
 
-_SOURCES_AT_IMPORT = _hash_sources()  # After an edit, this process holds code that the files no longer describe.
+SOURCES_AT_IMPORT = _hash_sources()  # After an edit, this process holds code that the files no longer describe.

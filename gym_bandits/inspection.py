@@ -83,9 +83,9 @@ def model(env: Env | str) -> FiniteMDP:
     if isinstance(core, BanditEnv):
         return core.model()
     mdp = core.mdp if isinstance(core, TabularEnv) else _table(core)
-    # A declared best value holds for the registered limit and longer ones; a shorter one changes the problem.
+    # A declared best value holds for the model's own limit, or the registered one, and for longer ones.
     registered = gym.registry[core.spec.id].max_episode_steps if core.spec and core.spec.id in gym.registry else None
-    shortened = limit is not None and limit < (registered or 0)
+    shortened = limit is not None and limit < (mdp.limit or registered or 0)
     return mdp.replace(limit=limit, best_value=None if shortened else mdp.best_value)
 
 

@@ -30,7 +30,7 @@ class FiniteMDP:
     reward_std: Any = 0.0
     start: Any = 0  # A state, or a probability for each state.
     observations: Any = None  # What the agent sees in each state; by default the state.
-    limit: int | None = None  # The time limit that exact answers honour. An env's own comes from `gym.make`.
+    limit: int | None = None  # The time limit. `gym.make` may set another.
     best_value: float | None = None  # For an aliased MDP: the best return that its observations allow.
     picture: Sequence[str] | None = None  # Rows of one character a state, for rendering.
 

@@ -16,7 +16,6 @@ SCRIPT = """
 import agents, gym_bandits
 print(agents.__file__, gym_bandits.__file__, sep="\\n")
 print(agents.compare(["gradient-bandit", "a2c"], "KArmed-v0", runs=2, steps=100, logdir="runs"))
-assert agents.train("ucb", "KArmed-v0", steps=9).hyperparameters != agents.UCB("KArmed-v0").hyperparameters
 """
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +19,10 @@ from agents.cli.parser import value
 from agents.experiments import api, experiment_file, scheduling, storage, tables
 from agents.experiments.comparison import Comparison
 from agents.experiments.experiment import Entrant, Experiment, naming
+from agents.experiments.progress import say
+from agents.experiments.settings import plain, spell
 from agents.files import write_atomically
 from gym_bandits import checks
-
-_FIELDS = ("runs", "steps", "episodes", "seed", "first_run", "search_runs", "tuned", "points", "exact_points", "score")
 
 
 def experiment(options: Namespace) -> int:
@@ -64,24 +64,25 @@ def gradients(options: Namespace) -> int:
     folder = storage.fresh_folder(options.logdir, f"gradients-{options.env[0]}")
     write_atomically(folder / "gradients.csv", tables.records_as_csv(result.records()))
     write_atomically(folder / "gradients.png", plots.estimators_png(result, options.env[0]))
-    print(f"Plot: {folder / 'gradients.png'}")
+    say(f"Plot: {folder / 'gradients.png'}")
     return 0
 
 
 def evaluate(options: Namespace) -> int:
-    path, env, rows, records = Path(options.path), _env(options), [], []
+    path, env, rows, records, estimates = Path(options.path), _env(options), [], [], []
     for label, agent in _saved_agents(path, env).items():
         result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, _seed(options))
         exact = "" if result.exact is None else f"{result.exact:.5g}"
         rows.append([label, str(result.sampled), exact, f"{result.truncated:.1%}"])
+        estimates.append(result.sampled)
         figures = {"return": result.sampled, "exact_value": result.exact, "truncated": result.truncated}
         records.append(tables.spread_estimates({"agent": label} | figures))
     title = f"The first run's agent, on {len(result.returns):,} fresh episodes"
-    notes = ["± is a 95% interval over episodes. An episode is cut short at the time limit."]
+    notes = [*tables.interval_notes(estimates, "episodes"), "An episode is cut short at the time limit."]
     _print([tables.Table(title, ["agent", "sampled return", "exact value", "cut short"], rows, notes)])
     folder = storage.fresh_folder(options.logdir, "evaluation")
     write_atomically(folder / "evaluation.csv", tables.records_as_csv(records))
-    print(f"Table: {folder / 'evaluation.csv'}")
+    say(f"Table: {folder / 'evaluation.csv'}")
     return 0
 
 
@@ -117,7 +118,7 @@ COMMANDS: dict[str, Callable[[Namespace], int]] = {
 def _changes(options: Namespace) -> dict[str, Any]:
     """The fields of an `Experiment` that the flags set."""
     given = {name: setting for name, setting in vars(options).items() if setting is not None}
-    changes = {name: given[name] for name in _FIELDS if name in given}
+    changes = {field.name: given[field.name] for field in fields(Experiment) if field.name in given.keys() - {"env"}}
     if changes.keys() & {"steps", "episodes"}:
         changes = {"steps": None, "episodes": None} | changes
     if "env" in given:
@@ -164,11 +165,10 @@ def _saved_agents(path: Path, env: Any) -> dict[str, Any]:
         return {path.name: agents.load(path, env)}
     folder = path.resolve().parent if (path / storage.AGENT).exists() else path
     result = api.load_result(folder)
-    stores = zip(result.experiment.agents, storage.agent_folders(folder, result.experiment), strict=True)
     return {
-        entrant.label: agents.load(store.path / storage.AGENT, env) if env else result[entrant.label].agent(0)
-        for entrant, store in stores
-        if entrant.label in result and (folder == path or store.path == path.resolve())
+        store.entrant.label: result[store.entrant.label].agent(0, env)
+        for store in storage.agent_folders(folder, result.experiment)
+        if store.entrant.label in result and (folder == path or store.path == path.resolve())
     }
 
 
@@ -178,7 +178,7 @@ def _report(result: Comparison, options: Namespace) -> int:
     plot = result.folder / ("study.png" if hasattr(result, "search") else "curves.png")
     beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
     program = "tensorboard" if not beside or beside == shutil.which("tensorboard") else _quoted(beside)
-    print(f"Plot: {plot}\nTensorBoard: {program} --logdir {_quoted(str(result.folder))}\n")
+    say(f"Plot: {plot}\nTensorBoard: {program} --logdir {_quoted(str(result.folder))}\n")
     if result.errors and options.traceback:
         raise result.errors[0]
     return int(bool(result.errors))
@@ -189,11 +189,12 @@ def _quoted(text: str) -> str:
 
 
 def _print(some: list[tables.Table]) -> None:
-    print("\n" + tables.as_text(some, shutil.get_terminal_size((200, 24)).columns))
+    say("\n" + tables.as_text(some, shutil.get_terminal_size((200, 24)).columns))
 
 
 def _arguments(function: Any) -> str:
-    return ", ".join(name for name in inspect.signature(function).parameters if name not in ("env", "seed"))
+    parameters = inspect.signature(function).parameters
+    return spell({name: plain(one.default) for name, one in parameters.items() if name not in ("env", "seed")})
 
 
 def _summary(thing: Any) -> str:

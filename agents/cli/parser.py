@@ -114,11 +114,12 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     add("--steps", type=value, help="the budget of a run, in steps")
     add("--episodes", type=value, help="or in episodes")
     add("--first-run", type=value, help="the number of the first run and of its problem (default 0)")
-    add("--search-runs", type=value, help="in a sweep, at most this many runs for each setting (default: as --runs)")
-    add("--tuned", action=argparse.BooleanOptionalAction, help="start from the shipped hyperparameters (default: yes)")
+    add("--search-runs", type=value, help="runs for each setting of a sweep or of --tuned (default: as --runs)")
+    add("--tuned", action=argparse.BooleanOptionalAction, help="first search each agent's standard grid (default: no)")
     add("--points", type=value, help="points on each curve (default 1000)")
     add("--exact-points", type=value, help="points at which the exact value is computed (default: up to 50)")
-    add("--score", help="what ranks the agents (default: mean_reward on bandits, else final_value or final_return)")
+    add("--score", help="what ranks the agents (default: mean_reward on bandits, else final_value or evaluated_return)")
+    add("--evaluation-episodes", type=value, help="fresh episodes for each run's evaluated_return (default: up to 100)")
     add("--resume", metavar="DIR", help="do only what is missing from an interrupted result folder")
 
 

@@ -1,7 +1,7 @@
 """The functions that users call."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack, cast
 
 from agents import registry
-from agents.experiments import experiment_file, scheduling, storage, sweeps
+from agents.experiments import cluster, experiment_file, scheduling, storage, sweeps
 from agents.experiments.comparison import Comparison
 from agents.experiments.experiment import Entrant, Experiment, naming
 from agents.experiments.job import Job
@@ -45,6 +45,7 @@ class Options(How, total=False):
     tuned: bool
     points: int
     exact_points: int | None
+    evaluation_episodes: int | None
     score: str | None
     search_runs: int | None
     title: str
@@ -74,7 +75,7 @@ def sweep(agents: Sequence[Any], env: Any, **options: Unpack[Options]) -> Sweep:
 def resume(folder: Folder, **how: Unpack[How]) -> Comparison:
     """Do only what is missing from an interrupted experiment."""
     how["resume"] = folder
-    return run(storage.read_experiment(_path("folder", folder)), **how)
+    return run(storage.requested(_path("folder", folder)), **how)
 
 
 def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
@@ -83,34 +84,38 @@ def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
     workers, progress = scheduling.worker_count(how.get("workers")), checks.flag("progress", how.get("progress", False))
     plan = experiment if isinstance(experiment, Experiment) else experiment_file.read(_path("experiment", experiment))
     with naming(plan.source) if plan.source else nullcontext():
-        plan = plan.checked().with_presets() if plan.sweep else plan.checked().expanded().with_presets()
+        plan = plan.checked()
+        plan = sweeps.with_standard_grids(plan) if plan.tuned else plan if plan.sweep else plan.expanded()
         first = sweeps.search_experiment(plan) if plan.sweep else plan
         jobs = first.jobs()
-    with nullcontext() if how.get("scheduler") is None else scheduling.cluster(how["scheduler"]) as client:
+    with ExitStack() as held:
+        client = None if how.get("scheduler") is None else held.enter_context(cluster.connected(how["scheduler"]))
 
         def carry_out(part: Experiment, jobs: list[Job], folder: Path | None) -> Comparison:
             with showing(part, folder) if progress else nullcontext(lambda label, share: None) as show:
                 return Runner(part, jobs, folder, show).run(workers, client)
 
         first = first.resolved(jobs)
-        folder = _claim_folder(plan if plan.sweep else first, how)
+        if folder := _folder(plan, how):
+            held.enter_context(storage.claimed(folder, plan if plan.sweep else first))
         if not plan.sweep:
             return carry_out(first, jobs, folder)
-        search = carry_out(first, jobs, folder and storage.claim(folder / storage.SEARCH, first))
+        if folder:
+            held.enter_context(storage.claimed(folder / storage.SEARCH, first))
+        search = carry_out(first, jobs, folder and folder / storage.SEARCH)
         final = sweeps.final_experiment(plan, search)
-        jobs = final.jobs()
-        result = Sweep(**vars(carry_out(final.resolved(jobs), jobs, folder)), plan=plan, search=search)
-    if folder:
-        from agents.experiments import plots
+        result = Sweep(**vars(carry_out(final, final.jobs(), folder)), plan=plan, search=search)
+        if folder:
+            from agents.experiments import plots
 
-        write_atomically(folder / "study.png", plots.study_png(result))
-    return result
+            write_atomically(folder / "study.png", plots.study_png(result))
+        return result
 
 
 def load_result(folder: Folder) -> Comparison:
     """What a result folder holds. Agents that have not finished are listed in `failures`. No code is imported."""
     folder = _path("folder", folder)
-    plan = storage.read_experiment(folder)
+    plan = storage.recorded(folder)
     if not plan.sweep:
         return _stored(plan, folder)
     search = load_result(folder / storage.SEARCH)
@@ -129,16 +134,15 @@ def _require_known(given: Iterable[str], known: Iterable[str]) -> None:
         checks.choice("argument", name, known)
 
 
-def _claim_folder(experiment: Experiment, how: How) -> Path | None:
+def _folder(experiment: Experiment, how: How) -> Path | None:
     if how.get("resume") is not None:
-        storage.read_experiment(folder := _path("resume", how["resume"]))
-    elif how.get("logdir") is not None:
-        source = experiment.source
-        subject = source.stem if source and source.name != storage.EXPERIMENT else registry.name_of(experiment.env)
-        folder = storage.fresh_folder(_path("logdir", how["logdir"]), subject)
-    else:
+        storage.recorded(folder := _path("resume", how["resume"]))
+        return folder
+    if how.get("logdir") is None:
         return None
-    return storage.claim(folder, experiment)
+    source = experiment.source
+    subject = source.stem if source and source.name != storage.EXPERIMENT else registry.name_of(experiment.env)
+    return storage.fresh_folder(_path("logdir", how["logdir"]), subject)
 
 
 def _stored(experiment: Experiment, folder: Path) -> Comparison:
@@ -146,10 +150,11 @@ def _stored(experiment: Experiment, folder: Path) -> Comparison:
         return replace(experiment, agents=[entrant]).jobs(may_import=False)[0]
 
     results, failures = {}, {}
-    stores = storage.agent_folders(folder, experiment)
-    for entrant, store in zip(experiment.agents, stores, strict=True):
-        if segments := store.finished(range(experiment.first_run, experiment.first_run + entrant.runs)):
-            results[entrant.label] = Result(experiment, entrant, segments, partial(job, entrant), folder)
+    for store in storage.agent_folders(folder, experiment):
+        entrant, found = store.entrant, store.read("runs", code={})
+        if store.is_whole(found):
+            segments, origin = [outcome for outcome, _ in found], found[0][1]
+            results[entrant.label] = Result(experiment, entrant, segments, origin, partial(job, entrant), folder)
         else:
             failures[entrant.label] = ValueError(f"not finished; go on with `gym-bandits compare --resume {folder}`")
     if not results:

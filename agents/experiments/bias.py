@@ -1,6 +1,7 @@
 """Is an update rule biased? Its mean update, from its own compiled code, against the exact gradient."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,12 @@ from agents.loop import Loop, Nobody, Step
 from agents.reinforce import Reinforce
 from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
+from gym_bandits.exact.answers import visits
+from gym_bandits.mdp import FiniteMDP
 from gym_bandits.streams import Role, Streams, run_seeds
 
 _LEVEL = 0.001
+_FEWEST_VISITS = 100
 
 
 class BiasCheck(NamedTuple):
@@ -23,6 +27,8 @@ class BiasCheck(NamedTuple):
     standard_error: Array
     gradient: Array
     biased: bool
+    off: Array  # The components whose mean update is not the gradient.
+    unknown: Array  # Those that the policy tries too seldom to tell.
 
 
 def check_bias(agent: Reinforce, samples: int = 50_000, warm_up: int = 30, seed: int = 0) -> BiasCheck:
@@ -30,20 +36,37 @@ def check_bias(agent: Reinforce, samples: int = 50_000, warm_up: int = 30, seed:
 
     Each sample first makes `warm_up` updates with the policy held still, so that a learned baseline has learned.
     """
-    from scipy.special import ndtri
+    from scipy.special import stdtrit
 
     if not (isinstance(agent, Reinforce) and agent.fusable and agent.optimizer == "sgd"):
         raise ValueError("agent must be a compiled, tabular Reinforce with a step_size, so that it follows plain SGD")
-    gradient = exact.gradient(exact.model(agent.env), agent.preferences, agent.gamma)
+    mdp, policy = exact.model(agent.env), agent.policy_table()
+    gradient = exact.gradient(mdp, agent.preferences, agent.gamma)
     samples, warm_up = checks.integer("samples", samples, 100, 10**8), checks.integer("warm_up", warm_up, 0, 10**6)
     total, squares = np.zeros((2, *gradient.shape))
     for block in sample_updates(agent, samples, warm_up, checks.integer("seed", seed, 0, checks.MOST_SEED)):
         total, squares = total + (block - gradient).sum(0), squares + ((block - gradient) ** 2).sum(0)
-    bias = total / samples
+    bias, episodes = total / samples, samples * agent.episodes_per_update
     error = np.sqrt(np.maximum(squares / samples - bias**2, 0) / (samples - 1))
-    # A rarely visited component has too few samples for a normal test, so none counts as surer than the average.
-    allowed = -ndtri(_LEVEL / 2 / gradient.size) * np.maximum(error, np.sqrt((error**2).mean())) + 1e-9
-    return BiasCheck(gradient + bias, error, gradient, bool((np.abs(bias) > allowed).any()))
+    error = np.maximum(error, np.sqrt(_unavoidable_variance(mdp, agent) / episodes))
+
+    can_be_met = np.isin(np.arange(mdp.observation_count), mdp.observations[mdp.reachable])[:, None]
+    unknown = can_be_met & (episodes * visits(mdp, policy)[:, None] * policy < _FEWEST_VISITS)
+    judged = max(1, int((can_be_met & ~unknown).sum()))
+    rounding = 1e-12 * (np.abs(mdp.reward).max() + np.abs(gradient) + np.abs(agent.preferences) / agent.step_size)
+    off = ~unknown & (np.abs(bias) > -stdtrit(samples - 1, _LEVEL / 2 / judged) * error + rounding)
+    return BiasCheck(gradient + bias, error, gradient, bool(off.any()), off, unknown)
+
+
+def _unavoidable_variance(mdp: FiniteMDP, agent: Reinforce) -> Array:
+    """That of the estimate with the true values as its baseline.
+
+    Samples that have missed a rare, large reward look surer than they are. The model knows of it.
+    """
+    with suppress(ValueError):  # Too large to solve.
+        values = exact.observation_values(mdp, agent.policy_table(), agent.gamma)
+        return exact.estimator_moments(mdp, agent.preferences, baseline=values, gamma=agent.gamma).variance
+    return np.zeros(())
 
 
 def sample_updates(agent: Reinforce, samples: int, warm_up: int, seed: int) -> Iterator[Array]:

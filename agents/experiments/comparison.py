@@ -37,22 +37,16 @@ class Comparison(Mapping[str, Result]):
 
     @property
     def score(self) -> str:
-        """The experiment's choice, or else the most telling figure that every run has."""
-        return next(name for name in self._scores() if not self.runs_without(name))
-
-    @property
-    def passed_over(self) -> list[str]:
-        """Scores that were asked for or recorded, and would have ranked the agents if every run had them."""
-        wanted = self._scores()[: self._scores().index(self.score)]
-        return [name for name in dict.fromkeys(wanted) if any(name in result.per_run for result in self.values())]
-
-    def runs_without(self, score: str) -> int:
-        return sum(int(np.isnan(r.per_run[score]).sum()) if score in r.per_run else r.runs for r in self.values())
-
-    def _scores(self) -> list[str]:
+        """The per-run figure that ranks the agents."""
+        stored = {result.origin.score for result in self.values()}
+        if len(stored) == 1 and (score := stored.pop()):
+            return score
+        # Format 1 did not store it, and took the first that every run had.
         is_bandit = "regret" in next(iter(self.values())).per_run
-        natural = ["mean_reward"] if is_bandit else ["final_value", "final_return", "mean_reward"]
-        return [self.experiment.score or natural[0], *natural]
+        names = [self.experiment.score or "", *["final_value", "final_return"] * (not is_bandit), "mean_reward"]
+        return next(
+            name for name in names if not any(np.isnan(r.per_run.get(name, np.nan)).any() for r in self.values())
+        )
 
     def groups(self) -> list[list[Result]]:
         """Sets of results that may stand side by side, of which the first has every agent.
@@ -108,19 +102,24 @@ class Comparison(Mapping[str, Result]):
 
 
 def _rows(group: list[Result], score: str) -> list[dict[str, Any]]:
-    scores = {result.label: result.per_run[score] for result in group}
-    best = max(scores, key=lambda label: scores[label].mean())
+    scores = {result.label: result.scores(score) for result in group}
+    best = max(scores, key=lambda label: statistics.rank(scores[label]))
     p_values, rows = statistics.paired_p_values(scores), []
     for result in group:
         label, per_run = result.label, result.per_run
         p_value = p_values.get(frozenset((label, best)), np.nan)
         difference = statistics.paired_difference(scores[label], scores[best])
-        is_worse = p_value < statistics.LEVEL and difference.value < 0
+        shared = min(result.runs, len(scores[best]))
+        is_lower = statistics.rank(scores[label][:shared]) < statistics.rank(scores[best][:shared])
+        is_worse = p_value < statistics.LEVEL and is_lower
         rows.append(
             {"agent": label, "runs": result.runs}
-            | {"mean": statistics.mean(scores[label]), "iqm": statistics.interquartile_mean(scores[label])}
-            | {name: statistics.mean(per_run[name]) for name in ("regret", "final_value") if name in per_run}
-            | {"seconds_per_run": result.outcome.seconds / result.runs, "diverged": int(per_run["diverged"].sum())}
+            | {"mean": statistics.reported_mean(scores[label])}
+            | {"iqm": statistics.reported_interquartile_mean(scores[label])}
+            | {name: statistics.reported_mean(per_run[name]) for name in ("regret", "final_value") if name in per_run}
+            | {"seconds_per_run": result.outcome.seconds / result.runs}
+            | {name: int(np.sum(per_run.get(name, 0))) for name in ("diverged", "never_updated")}
+            | {"at_minus_inf": int(np.isneginf(scores[label]).sum())}
             | {"difference": difference, "p_value": p_value}
             | {"verdict": "highest" if label == best else "worse" if is_worse else "not established"}
         )

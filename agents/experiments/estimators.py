@@ -44,7 +44,7 @@ class EstimatorComparison:
     episodes: int
 
     def records(self) -> list[dict[str, Any]]:
-        return [tables.spread_estimates(row._asdict()) for row in self.rows]
+        return [tables.spread_estimates(row._asdict(), name_ends=False) for row in self.rows]
 
     def tables(self) -> list[tables.Table]:
         header = ["estimator", "baseline", "bias", "sampled bias", "(noise)", "variance", "sampled variance"]

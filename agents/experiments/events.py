@@ -1,6 +1,7 @@
 """TensorBoard's event files, written with its own protocol buffers and without torch or TensorFlow."""
 
 import io
+import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,11 +18,14 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from agents import registry
+from agents.experiments import digests
 from agents.experiments.outcome import Points
 from agents.experiments.result import Result
+from agents.experiments.statistics import ENOUGH
 from agents.files import write_atomically
 
 _MOST_POINTS = 1000  # TensorBoard drops the rest unevenly.
+_TEXT_COLUMNS = ("baseline", "returns", "optimizer", "policy", "posterior", "hidden", "initial_policy", "algorithm")
 
 
 def write_curves(folder: Path, shown: Result, others: list[Result]) -> None:
@@ -41,12 +45,12 @@ def write_curves(folder: Path, shown: Result, others: list[Result]) -> None:
 def write_score(folder: Path, result: Result, score: str) -> None:
     """The agent's row of the HParams tab. With no fixed list of columns, TensorBoard shows those of all agents."""
     names = {"agent": registry.name_of(result.entrant.agent), "env": registry.name_of(result.experiment.env)}
-    given = {name: value for name, value in result.hyperparameters.items() if value is not None}
-    values = {name: value if isinstance(value, int | float | str) else str(value) for name, value in given.items()}
-    row = hparams_pb(
-        values | names | {"runs": result.runs, "score": score}, trial_id=f"{folder.parent.name}/{result.label}"
-    )
-    final = {"comparison/final_score": ([result.experiment.budget.amount], [result.per_run[score].mean()])}
+    given = {name: value for name, value in result.origin.settings.values.items() if value is not None}
+    columns = dict(_column(name, value) for name, value in given.items())
+    # TensorBoard averages the rows that have one id, and folders of the same name may stand in one logdir.
+    place = f"{'/'.join(folder.resolve().parts[-3:])} {digests.of_data(str(folder.resolve()))[:6]}"
+    row = hparams_pb(columns | names | {"runs": result.runs, "score": score}, trial_id=place)
+    final = {"comparison/final_score": ([result.experiment.budget.amount], [result.scores(score).mean()])}
     _write(folder, "2.score", [_event(0, row), _event(0, _layout(result.tags)), *_scalars(final)])
 
 
@@ -59,6 +63,13 @@ def write_live(folder: Path, points: Points, written: dict[str, int]) -> None:
     with _path(folder, "0.live").open("ab" if written else "wb") as file:
         file.write(_records(_scalars(news), with_header=not written))
     written.update({tag: max(xs[-1], written.get(tag, 0)) for tag, (xs, _) in points.items() if xs})
+
+
+def _column(name: str, value: Any) -> tuple[str, Any]:
+    """TensorBoard fails to sort a column of both numbers and text, whichever experiments they came from."""
+    if name in _TEXT_COLUMNS:
+        return name, str(value)
+    return (name, value) if isinstance(value, int | float) and math.isfinite(value) else (f"{name} (text)", str(value))
 
 
 def _scalars(series: dict[str, Any]) -> list[Any]:
@@ -75,7 +86,7 @@ def _scalars(series: dict[str, Any]) -> list[Any]:
 def _layout(tags: list[str]) -> Any:
     """The Custom Scalars tab: each tag's mean with its band."""
     layout = layout_pb2.Layout()
-    category = layout.category.add(title="Mean over runs, with 95% bands")
+    category = layout.category.add(title=f"Mean over runs ± 2 standard errors, or with under {ENOUGH} runs their range")
     for tag in reversed(tags):  # TensorBoard shows the last first.
         band = {"lower": f"uncertainty/{tag}/low", "upper": f"uncertainty/{tag}/high"}
         category.chart.add(title=tag).margin.series.add(value=tag, **band)

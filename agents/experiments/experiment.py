@@ -9,13 +9,22 @@ from typing import Any
 
 from agents import registry
 from agents.base import Budget
-from agents.experiments import presets, tally
-from agents.experiments.job import Job
+from agents.experiments import tally
+from agents.experiments.job import Job, side_by_side
 from agents.experiments.problem import Problem
+from agents.experiments.settings import spell
 from gym_bandits import checks
 
-SCORES = ("final_value", "final_return", "mean_return", "mean_reward", "late_reward", "optimal_action")
-TAGS = (*tally.TAGS, "exact/value", "exact/entropy")
+SCORES = (
+    "final_value",
+    "evaluated_return",
+    "final_return",
+    "mean_return",
+    "mean_reward",
+    "late_reward",
+    "optimal_action",
+)
+TAGS = (*tally.TAGS, "exact/value", "exact/entropy", "exact/stuck")
 MOST_RUNS = 10_000_000
 MOST_AGENTS = 1000
 
@@ -26,17 +35,18 @@ class Entrant:
 
     agent: Any
     kwargs: dict[str, Any] = field(default_factory=dict)
-    label: str | None = None
+    label: Any = None  # Text, once the experiment is checked.
     runs: int | None = None
     grid: dict[str, Sequence[Any]] = field(default_factory=dict)
     search_runs: int | None = None
+    best_of: int = field(default=1, compare=False)  # For a sweep's winner: how many settings were tried.
 
     def settings(self) -> list[dict[str, Any]]:
         """Each point of the grid."""
         return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
 
     def at(self, setting: dict[str, Any]) -> "Entrant":
-        return Entrant(self.agent, self.kwargs | setting, f"{self.label} {spell(setting)}".strip(), self.runs)
+        return Entrant(self.agent, self.kwargs | setting, f"{self.label} {spell(setting, 6)}".strip(), self.runs)
 
 
 @dataclass(frozen=True)
@@ -51,7 +61,7 @@ class Experiment:
     seed: int = 0
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     first_run: int = 0
-    tuned: bool = True
+    tuned: bool = False
     points: int = 1000
     exact_points: int | None = None
     score: str | None = None
@@ -59,6 +69,7 @@ class Experiment:
     search_runs: int | None = None
     title: str = ""
     plot: Sequence[str] = ()
+    evaluation_episodes: int | None = None
     source: Path | None = field(default=None, compare=False)  # The file that it was read from, for messages.
 
     @property
@@ -85,6 +96,7 @@ class Experiment:
             tuned=checks.flag("tuned", self.tuned),
             points=checks.integer("points", self.points, 1, 100_000),
             exact_points=_optional_count("exact_points", self.exact_points, 0, 10_000),
+            evaluation_episodes=_optional_count("evaluation_episodes", self.evaluation_episodes, 1, MOST_RUNS),
             score=None if self.score is None else checks.choice("score", self.score, SCORES),
             sweep=checks.flag("sweep", self.sweep),
             search_runs=_optional_count("search_runs", self.search_runs, 1, MOST_RUNS),
@@ -94,22 +106,11 @@ class Experiment:
     def expanded(self) -> "Experiment":
         """A copy with one entrant for each point of each grid."""
         entrants = [entrant.at(setting) for entrant in self.agents for setting in entrant.settings()]
-        return replace(self, agents=entrants, sweep=False, search_runs=None).checked()
-
-    def with_presets(self) -> "Experiment":
-        """A copy whose arguments include the shipped presets, so that it no longer depends on them."""
-        if not self.tuned:
-            return self
-        entrants = []
-        for one in self.agents:
-            with naming(f"agent {one.label!r}"):
-                kwargs = presets.under(self.env, one.agent, one.kwargs, one.grid, self.budget)
-            entrants.append(replace(one, kwargs=kwargs))
-        return replace(self, agents=entrants, tuned=False)
+        return replace(self, agents=entrants, sweep=False, tuned=False, search_runs=None).checked()
 
     def problem(self, may_import: bool = True) -> Problem:
         with naming("env"):
-            return Problem(registry.env_source(self.env, may_import), self.env_kwargs).checked()
+            return Problem(registry.env_source(self.env, may_import), self.env_kwargs, self.seed).checked()
 
     def jobs(self, may_import: bool = True) -> list[Job]:
         """Each entrant's job. An env and each agent are built here, so that a mistake shows before any work."""
@@ -120,9 +121,10 @@ class Experiment:
                 if entrant.agent in registry.SB3_NAMES:
                     arguments = arguments | {"algorithm": entrant.agent}
                 runs = range(self.first_run, self.first_run + entrant.runs)
-                jobs.append(Job(problem, cls, arguments, self.budget, self.seed, runs, self.points, self.exact_points))
+                recorded = self.points, self.exact_points, self.score
+                jobs.append(Job(problem, cls, arguments, self.budget, self.seed, runs, *recorded))
                 self._require_score(jobs[-1])
-        return [job.beside(jobs) for job in jobs]
+        return side_by_side(jobs, self.score, self.evaluation_episodes)
 
     def resolved(self, jobs: list[Job]) -> "Experiment":
         """A copy that spells out each agent's defaults."""
@@ -136,7 +138,7 @@ class Experiment:
         return replace(self, agents=entrants)
 
     def _require_score(self, job: Job) -> None:
-        job.template  # noqa: B018
+        job.template.fitted_to(self.budget)
         if self.score == "final_value" and not job.exact_point_count:
             raise ValueError("score 'final_value' needs a model, action probabilities and exact_points above 0")
         if self.score == "optimal_action" and not job.problem.example.is_bandit:
@@ -150,13 +152,6 @@ def naming(place: object) -> Iterator[None]:
         yield
     except (ValueError, TypeError) as error:
         raise ValueError(f"{place}: {error}") from error
-
-
-def spell(arguments: dict[str, Any]) -> str:
-    """As they are typed on the command line."""
-    return " ".join(
-        f"{name}={value:.6g}" if type(value) is float else f"{name}={value}" for name, value in arguments.items()
-    )
 
 
 def _entrant(agent: Any) -> Entrant:
@@ -189,7 +184,7 @@ def _labelled(entrants: list[Entrant]) -> Iterator[Entrant]:
         if not label:
             rivals = [other.kwargs for other in entrants if other.agent == entrant.agent]
             own = {k: v for k, v in entrant.kwargs.items() if any(repr(r.get(k, ...)) != repr(v) for r in rivals)}
-            label = f"{registry.name_of(entrant.agent).rpartition(':')[2].rpartition('.')[2]} {spell(own)}".strip()
+            label = f"{registry.name_of(entrant.agent).rpartition(':')[2].rpartition('.')[2]} {spell(own, 6)}".strip()
         unique = next(name for copy in itertools.count(1) if (name := label + f" ({copy})" * (copy > 1)) not in taken)
         taken.add(unique)
         yield replace(entrant, label=unique)

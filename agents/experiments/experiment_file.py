@@ -3,21 +3,20 @@
 import re
 import tomllib
 from dataclasses import MISSING, fields, replace
-from importlib import metadata, resources
+from importlib import resources
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from agents import registry
 from agents.experiments.experiment import Entrant, Experiment, naming
+from agents.experiments.origins import VERSIONS
+from agents.experiments.settings import plain
 from gym_bandits import checks
-from gym_bandits.mdp import FiniteMDP
 
-FORMAT = 1
+FORMAT = 2
 FIGURES = Path(str(resources.files(__package__))) / "figures"
-_VERSIONED = ("gymnasium-bandits", "gymnasium", "numpy", "numba", "stable-baselines3", "torch")
 
 
 def figures() -> dict[str, Path]:
@@ -42,13 +41,14 @@ def read(path: str | PathLike[str], **changes: Any) -> Experiment:
         return Experiment(**table, source=Path(path)).checked()
 
 
-def text(experiment: Experiment, versions: bool = True) -> str:
+def text(experiment: Experiment) -> str:
+    return tomli_w.dumps(_encoded({"format": FORMAT} | as_table(experiment) | {"versions": VERSIONS}))
+
+
+def as_table(experiment: Experiment) -> dict[str, Any]:
     # An agent's own count is written only where it differs, so that changing the experiment's has an effect.
     entrants = [replace(one, runs=None) if one.runs == experiment.runs else one for one in experiment.agents]
-    table = {"format": FORMAT} | _given(experiment) | {"agents": list(map(_given, entrants))}
-    return tomli_w.dumps(
-        table | ({"versions": {name: metadata.version(name) for name in _VERSIONED}} if versions else {})
-    )
+    return _given(experiment) | {"agents": list(map(_given, entrants))}
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -76,21 +76,14 @@ def _given(record: Any) -> dict[str, Any]:
     values = {
         field.name: getattr(record, field.name) for field in fields(record) if field.compare and field.name != "agents"
     }
-    return {name: _encoded(value) for name, value in values.items() if value not in (None, "", {}, (), [])}
+    return {name: plain(value) for name, value in values.items() if value not in (None, "", {}, (), [])}
 
 
 def _encoded(value: Any) -> Any:
-    """TOML has no null, so the text "None" stands for it. A class or function is written by name."""
-    value = value.to_dict() if isinstance(value, FiniteMDP) else value
+    """TOML has no null, so the text "None" stands for it."""
     if isinstance(value, dict):
-        return {str(key): _encoded(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
-        return [_encoded(item) for item in value]
-    if callable(value):
-        return registry.name_of(value)
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    return value if isinstance(value, int | float | str) else "None" if value is None else registry.name_of(type(value))
+        return {key: _encoded(item) for key, item in value.items()}
+    return [_encoded(item) for item in value] if isinstance(value, list) else "None" if value is None else value
 
 
 def _decoded(value: Any, is_argument: bool = False) -> Any:

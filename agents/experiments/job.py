@@ -1,16 +1,21 @@
 """All the runs of one agent, and how they are cut into blocks and units of work."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
+from agents import evaluation, generators
 from agents.base import Agent, Budget
 from agents.experiments.problem import Problem
+from agents.experiments.settings import Settings
+from agents.experiments.statistics import ENOUGH
 from agents.kernel_agent import KernelAgent, arrays
 from gym_bandits.exact.limited import MOST_WORK
+from gym_bandits.inlining import is_ours
 from gym_bandits.inspection import Env
-from gym_bandits.streams import run_seeds
+from gym_bandits.streams import Role, run_seeds
 
 _MOST_UNITS = 128
 _BLOCK_BYTES = 2**25
@@ -26,11 +31,19 @@ class Job:
     runs: range
     points: int
     exact_points: int | None
+    score: str | None = None
+    evaluates: bool = False  # Whether runs get an `evaluated_return`,
+    evaluation_episodes: int | None = None  # and from how many episodes, if the user says.
+    single_runs: int = 0  # How many of the first runs keep their own curves.
 
     @cached_property
     def template(self) -> Any:
         """An agent that is never trained, but describes the others."""
         return self.make_agent(self.problem.example.env, self.runs.start)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.of(self.template, self.budget)
 
     @cached_property
     def is_compiled(self) -> bool:
@@ -57,36 +70,37 @@ class Job:
 
     @cached_property
     def exact_point_count(self) -> int:
-        """By default up to 50, as long as they cost well under the training. The last is kept unless it takes ages."""
-        mdp = self.problem.example.mdp if self.exact_points != 0 else None
-        if not (mdp and self.template.gives_probabilities) or len(mdp.state) * (mdp.limit or 0) > MOST_WORK:
+        """By default up to 50, as long as they cost well under the training, and at least the last."""
+        example = self.problem.example
+        if self.exact_points == 0 or not (example.mdp and self.template.gives_probabilities):
+            return 0
+        if len(example.mdp.state) * (example.mdp.limit or 0) > MOST_WORK:
             return 0
         if self.exact_points is not None:
             return self.exact_points
+        if not example.is_quick_to_value:
+            return int(self.score == "final_value")
         training = self._steps * (3e-8 if self.is_compiled else 1e-4)
-        if self._point_seconds > 10 * training and self._point_seconds * len(self.runs) > 60:
-            return 0
-        share = 0.02 if self.problem.example.is_bandit else 0.4  # A bandit's regret already tells the same story.
+        share = 0.02 if example.is_bandit else 0.4  # A bandit's regret already tells the same story.
         return max(1, min(50, int(share * training / self._point_seconds)))
 
-    def beside(self, others: list["Job"]) -> "Job":
-        """With as many exact points as a slower agent gets, if that is quick, so that their curves overlay."""
-        most = max(job.exact_point_count for job in others)
-        if 0 < self.exact_point_count < most and most * self._point_seconds * len(self.runs) < 2:
-            return replace(self, exact_points=most)
-        return self
-
     def make_agent(self, env: Env, run: int) -> Any:
-        agent = self.agent_class(env, **self.arguments, seed=int(run_seeds(self.seed, range(run, run + 1))[0]))
+        seed = self.run_seed(run)
+        # A user's constructor may draw from a global generator.
+        with nullcontext() if is_ours(self.agent_class) else generators.installed(generators.seeded(seed, Role.AGENT)):
+            agent = self.agent_class(env, **self.arguments, seed=seed)
         if not hasattr(agent, "env"):
             raise ValueError(f"{self.agent_class.__name__}.__init__ must call super().__init__(env, seed)")
-        agent.prepare(self.budget)
         return agent
 
-    def replay(self, run: int) -> Agent:
-        """A run is a lone agent with that run's problem and seed."""
-        agent: Agent = self.make_agent(self.problem.make(run), run)
-        return agent.learn(**self.budget.keywords)
+    def run_seed(self, run: int) -> int:
+        return int(run_seeds(self.seed, range(run, run + 1))[0])
+
+    def changed(self, **changes: Any) -> "Job":
+        """A copy that differs in what is recorded, and so can keep its template."""
+        job = replace(self, **changes)
+        vars(job)["template"] = self.template
+        return job
 
     def __reduce__(self) -> Any:
         return Job, tuple(getattr(self, field.name) for field in fields(self))  # A worker builds its own template.
@@ -101,4 +115,29 @@ class Job:
         """A guess at what one run's exact value costs."""
         mdp: Any = self.problem.example.mdp
         solving = 4e-10 * len(mdp.state) * mdp.limit if mdp.limit else 1e-4 + 1e-6 * len(mdp.state)
-        return float(solving + self.template.probability_seconds * mdp.observation_count * mdp.action_count)
+        return float(solving + 4e-8 * mdp.observation_count * mdp.action_count)
+
+
+def side_by_side(jobs: list[Job], score: str | None, evaluation_episodes: int | None) -> list[Job]:
+    """The jobs of one experiment, recording what their table and plots need."""
+    natural = _natural_score(jobs)
+    evaluates = evaluation_episodes is not None or "evaluated_return" in (score, natural)
+    shared = {"score": score or natural, "evaluates": evaluates, "evaluation_episodes": evaluation_episodes}
+    single_runs = max((len(job.runs) for job in jobs if len(job.runs) < ENOUGH), default=0)
+    most = max(job.exact_point_count for job in jobs)
+
+    def exact_points(job: Job) -> int:
+        """As many as a slower agent gets, if that is quick, so that their curves overlay."""
+        is_quick = job.exact_point_count and most * job._point_seconds * len(job.runs) < 2
+        return most if is_quick else job.exact_point_count
+
+    return [job.changed(**shared, single_runs=single_runs, exact_points=exact_points(job)) for job in jobs]
+
+
+def _natural_score(jobs: list[Job]) -> str:
+    """It follows from the env, the agents and the stated limits, and never from how the runs turn out."""
+    example = jobs[0].problem.example
+    if example.is_bandit:
+        return "mean_reward"
+    is_exact = all(job.exact_point_count for job in jobs) and evaluation.is_bounded(example.mdp)
+    return "final_value" if is_exact else "evaluated_return"

@@ -1,15 +1,15 @@
 """What a stretch of consecutive runs leaves behind, and how stretches join."""
 
-import io
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from agents import saving
 from agents.base import Agent
 from gym_bandits.checks import Array
+from gym_bandits.inspection import Env
 
 Points = dict[str, tuple[list[int], list[float]]]  # By tag: x and y.
 
@@ -17,11 +17,16 @@ Points = dict[str, tuple[list[int], list[float]]]  # By tag: x and y.
 @dataclass
 class Outcome:
     runs: range
-    curves: dict[str, Array]  # By tag, [4, point]: the clock, and the count, mean and squared deviations of runs.
+    # By tag, [6, point]: the clock; and the count, mean, squared deviations, lowest and highest of the runs.
+    curves: dict[str, Array]
     per_run: dict[str, Array]
     seconds: float
-    losses: dict[str, Array] = field(default_factory=dict)  # The first run's: [2, point], clock and value.
-    agent: bytes | Agent = b""  # The first run's agent. Saving takes longer than a small experiment, so it waits.
+    singles: dict[str, Array] = field(default_factory=dict)  # By tag, [run, point]: the curves of the first few runs.
+    # The rest belongs to the first run.
+    losses: dict[str, Array] = field(default_factory=dict)  # [2, point]: the clock and the value.
+    agent: bytes | Agent = b""  # Saving takes longer than a small experiment, so it waits.
+    problem: str = ""  # A digest, where a user's code made the env.
+    env: Env | None = None  # Kept where it could not be made again. It is never stored.
 
     def saved_agent(self) -> bytes:
         """Empty for a user's agent that cannot be saved. It can still be replayed."""
@@ -38,27 +43,14 @@ class Outcome:
         if len(parts) == 1:
             return parts[0]
         tags = dict.fromkeys(tag for part in parts for tag in part.curves)
-        curves = {tag: _pool(np.array([part.curves[tag] for part in parts if tag in part.curves])) for tag in tags}
-        names = [name for name in parts[0].per_run if all(name in part.per_run for part in parts)]
-        per_run = {name: np.concatenate([part.per_run[name] for part in parts]) for name in names}
-        runs, seconds = range(parts[0].runs.start, parts[-1].runs.stop), sum(part.seconds for part in parts)
-        return cls(runs, curves, per_run, seconds, parts[0].losses, parts[0].agent)
-
-    def to_bytes(self) -> bytes:
-        groups = {"curves": self.curves, "per_run": self.per_run, "losses": self.losses}
-        arrays = {f"{group}/{name}": array for group, members in groups.items() for name, array in members.items()}
-        buffer, runs = io.BytesIO(), [self.runs.start, self.runs.stop]
-        np.savez(buffer, allow_pickle=False, runs=runs, seconds=self.seconds, **arrays)
-        return buffer.getvalue()
-
-    @classmethod
-    def from_bytes(cls, content: bytes) -> "Outcome":
-        with np.load(io.BytesIO(content), allow_pickle=False) as file:
-            curves, per_run, losses = (
-                {name.removeprefix(group): file[name] for name in file if name.startswith(group)}
-                for group in ("curves/", "per_run/", "losses/")
-            )
-            return cls(range(*file["runs"]), curves, per_run, float(file["seconds"]), losses)
+        return replace(
+            parts[0],
+            runs=range(parts[0].runs.start, parts[-1].runs.stop),
+            curves={tag: _pool(np.array([part.curves[tag] for part in parts if tag in part.curves])) for tag in tags},
+            per_run=_stacked([part.per_run for part in parts]),
+            seconds=sum(part.seconds for part in parts),
+            singles=_stacked([part.singles for part in parts if part.singles]),
+        )
 
 
 def points_of(curves: dict[str, Array], until: float = np.inf) -> Points:
@@ -66,10 +58,21 @@ def points_of(curves: dict[str, Array], until: float = np.inf) -> Points:
     return {tag: (curve[0].astype(int).tolist(), curve[2].tolist()) for tag, curve in known.items()}
 
 
+def _stacked(parts: list[dict[str, Array]]) -> dict[str, Array]:
+    """Each name's runs end to end. Runs that lack a name have NaN."""
+    shapes = {name: array.shape[1:] for part in parts for name, array in part.items()}
+    sized = [(part, len(next(iter(part.values())))) for part in parts]
+    return {
+        name: np.concatenate([part[name] if name in part else np.full((runs, *shape), np.nan) for part, runs in sized])
+        for name, shape in shapes.items()
+    }
+
+
 def _pool(samples: Array) -> Array:
-    """The count, mean and squared deviations of several samples together."""
-    clocks, counts, means, deviations = samples.swapaxes(0, 1)
+    """The rows of a curve, for several samples together."""
+    clocks, counts, means, deviations, lowest, highest = samples.swapaxes(0, 1)
     count = counts.sum(0)
-    with np.errstate(invalid="ignore", over="ignore"):  # An exact value may be −inf.
+    with np.errstate(invalid="ignore", over="ignore"):
         mean = (counts * means).sum(0) / np.maximum(count, 1)
-        return np.array([clocks[0], count, mean, (deviations + counts * (means - mean) ** 2).sum(0)])
+        squares = (deviations + counts * (means - mean) ** 2).sum(0)
+    return np.array([clocks[0], count, mean, squares, lowest.min(0), highest.max(0)])

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
-from agents.base import Budget, OnStep
+from agents import generators
+from agents.base import Agent, Budget, NeverUpdated, OnStep
+from agents.experiments import scoring
 from agents.experiments.job import Job
 from agents.experiments.outcome import Outcome, Points
 from agents.experiments.problem import Instance
 from agents.experiments.recorder import Recorder
-from agents.kernel_agent import rules
+from agents.kernel_agent import learned_policies, rules, updated
 from agents.loop import Loop
 from gym_bandits.checks import Array
 from gym_bandits.compiled import classes_in
@@ -39,6 +42,24 @@ def play(job: Job, unit: range, report: Report) -> Outcome:
     return parts[0]
 
 
+def replay(job: Job, run: int, per_run: dict[str, Any]) -> Agent:
+    """The trained agent of a run, which must earn again what it earned then."""
+    alone = replace(job, runs=range(run, run + 1), points=1, exact_points=0, evaluates=False)
+    outcome = (_play_compiled if job.is_compiled else _play_run)(alone, alone.runs, _Reporter(lambda *_: None, 0, True))
+    names = ("steps", "episodes", "mean_reward", "late_reward")
+    is_same = np.allclose([outcome.per_run[name][0] for name in names], [per_run[name] for name in names], 1e-9, 0)
+    if not is_same or (job.problem.example.mdp and not job.problem.repeats):
+        raise ValueError(
+            f"run {run} does not play again as it did, so its agent cannot be rebuilt: the code has changed, or the "
+            "env draws from a generator that it does not seed"
+        )
+    # A lone agent plays the same steps, and leaves its env where the run ended.
+    agent = (
+        job.make_agent(job.problem.make(run), run).learn(**job.budget.keywords) if job.is_compiled else outcome.agent
+    )
+    return cast(Agent, agent)
+
+
 class _Reporter:
     """Passes on a block's progress ten times a second, and now and then the curves of the first block."""
 
@@ -57,7 +78,7 @@ class _Reporter:
 def _recorder(job: Job, runs: range, instance: Instance, policies: Callable[[], Array], kernel: Any) -> Recorder:
     means = (lambda: kernel().means) if instance.is_bandit else None
     mdp = instance.mdp if job.exact_point_count else None
-    return Recorder(runs, job.budget, job.points, job.exact_point_count, mdp, policies, means)
+    return Recorder(job, runs, mdp, policies, means)
 
 
 def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
@@ -67,7 +88,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     env = source.make_kernel(Streams.seeded(seeds, Role.ENV), *problems)
     agent = job.template.make_kernel(Streams.seeded(seeds, Role.AGENT))
     observations = np.arange(source.observation_count)
-    recorder = _recorder(job, runs, instance, lambda: agent.probabilities(observations), lambda: env)
+    recorder = _recorder(job, runs, instance, lambda: learned_policies(agent, observations), lambda: env)
     fitting = _CACHED_CELLS // (source.observation_count * source.action_count)
     width = min(len(runs), _MOST_TOGETHER, max(fitting, 256 if source.is_bandit else 1))  # Bandits need long vectors.
     loop = Loop(env, agent, recorder.tally, recorder.step, rules(source, instance.env, job.budget, width))
@@ -82,21 +103,41 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     unseen = (
         job.template.gives_probabilities and not job.exact_point_count and not all(map(is_ours, classes_in((agent,))))
     )
-    diverged = unseen and ~np.isfinite(agent.probabilities(observations)).all((1, 2))
-    outcome = recorder.outcome(diverged, best)
+    diverged = unseen and ~np.isfinite(learned_policies(agent, observations)).all((1, 2))
+    outcome = recorder.outcome(diverged, updated(agent), best)
     if report.is_first:
         outcome.agent = first = job.make_agent(instance.env, runs.start)
+        outcome.problem = "" if job.problem.is_shipped else instance.model_digest
         first.adopt_first_run(agent, recorder.step)
+    if job.evaluates:
+        player: Any = scoring.Frozen(agent)
+        if job.template.gives_probabilities:
+            policies = learned_policies(agent, observations)
+            policies = np.where(outcome.per_run["diverged"][:, None, None], 1 / source.action_count, policies)
+            player = scoring.Fixed(np.ascontiguousarray(policies), Streams.seeded(seeds, Role.PREDICT))
+        allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
+        returns = scoring.evaluated_returns(player, source, env, allowance, lambda: report(recorder))
+        outcome.per_run["evaluated_return"] = returns
     return outcome
 
 
 def _play_in_python(job: Job, runs: range, report: _Reporter) -> Outcome:
+    outcome = _play_run(job, runs, report)
+    env = cast(Agent, outcome.agent).env
+    env.close()
+    if not report.is_first:
+        return replace(outcome, agent=b"")
+    return outcome if job.problem.repeats else replace(outcome, env=env)
+
+
+def _play_run(job: Job, runs: range, report: _Reporter) -> Outcome:
     instance = Instance(job.problem.make(runs.start))
+    problem = instance.model_digest if report.is_first and not job.problem.is_shipped else ""
     agent, core = job.make_agent(instance.env, runs.start), instance.env.unwrapped
 
     def policies() -> Array:
         shape = 1, agent.observation_space.n, agent.action_space.n
-        return np.full(shape, np.nan) if agent.diverged else np.reshape(agent.policy_table(), shape)
+        return np.full(shape, np.nan) if agent.diverged else np.reshape(agent.policy_table(learned=True), shape)
 
     recorder = _recorder(job, runs, instance, policies, lambda: vars(core)["kernel"])
     stops, clock = recorder.stops[::-1], 0
@@ -115,20 +156,26 @@ def _play_in_python(job: Job, runs: range, report: _Reporter) -> Outcome:
             recorder.stop(stops.pop())
         report(recorder)
 
-    try:
-        agent.learn(**job.budget.keywords, on_step=on_step)
-    except FloatingPointError:
-        if not agent.diverged:
-            raise
-        _play_at_random(instance.env, agent.seed, job.budget, on_step, lambda: bool(stops))
-    known = job.problem.example if job.problem.example_serves_all else instance
-    outcome = recorder.outcome(
-        agent.diverged, known.best_value(vars(core).get("kernel")) if job.exact_point_count else None
-    )
-    if report.is_first:
-        outcome.agent, outcome.losses = agent, {tag: np.array(rows).T for tag, rows in losses.items()}
-    instance.env.close()
-    return outcome
+    with generators.installed(generators.seeded(agent.seed, Role.ENV)):
+        try:
+            agent.learn(**job.budget.keywords, on_step=on_step)
+        except NeverUpdated:
+            if stops:
+                raise
+        except FloatingPointError:
+            if not agent.diverged:
+                raise
+            _play_at_random(instance.env, agent.seed, job.budget, on_step, lambda: bool(stops))
+        known = job.problem.example if job.problem.example_serves_all else instance
+        best = known.best_value(vars(core).get("kernel")) if job.exact_point_count else None
+        outcome = recorder.outcome(agent.diverged, agent.has_updated, best)
+        if job.evaluates:
+            rng, space = np.random.default_rng([agent.seed, Role.PREDICT]), instance.env.action_space
+            player = (lambda _: space.sample()) if agent.diverged else agent.player(rng)
+            allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
+            score = scoring.evaluated_return(player, instance.env, allowance, lambda: report(recorder))
+            outcome.per_run["evaluated_return"] = np.array([score])
+    return replace(outcome, agent=agent, problem=problem, losses={tag: np.array(xy).T for tag, xy in losses.items()})
 
 
 def _play_at_random(env: Env, seed: int, budget: Budget, on_step: OnStep, unfinished: Callable[[], bool]) -> None:

@@ -6,11 +6,13 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from agents import registry
 from agents.experiments.result import Result
+from agents.experiments.statistics import ENOUGH
 
 if TYPE_CHECKING:
     from agents.experiments.comparison import Comparison
@@ -30,6 +32,7 @@ _AXIS_LABELS = {
     "rollout/ep_len_mean": "episode length, last 100",
     "exact/value": "exact value of the policy",
     "exact/entropy": "entropy of the policy (nats)",
+    "exact/stuck": "runs at −inf",
 }
 
 
@@ -37,6 +40,8 @@ def main_tags(comparison: "Comparison") -> list[str]:
     curves = {tag: rows for result in comparison.values() for tag, rows in result.outcome.curves.items()}
     returns = "online/return" if comparison.experiment.budget.in_episodes else "rollout/ep_rew_mean"
     usual = [returns, "exact/value", "exact/entropy"]
+    if any(_was_stuck(result) for result in comparison.values()):
+        usual[-1] = "exact/stuck"
     if "online/regret" in curves:
         usual = ["online/reward", "online/optimal_action", "online/regret"]
         pulls_per_point = comparison.experiment.budget.amount / curves["online/regret"].shape[1]
@@ -60,17 +65,22 @@ def draw_curves(ax: Any, group: list[Result], tag: str, unit: str, legend: bool 
     labels = [entrant.label for entrant in group[0].experiment.agents]
     for result in group:
         if tag in result.tags:
-            _draw_band(ax, labels.index(result.label), result.label, *result.curve(tag))
+            _draw_result(ax, labels.index(result.label), result, tag)
     is_return = tag in ("exact/value", "online/return", "rollout/ep_rew_mean")
     if is_return or (tag == "online/reward" and "regret" in group[0].per_run):
         for best in [result.per_run["best_value"].mean() for result in group if "best_value" in result.per_run][:1]:
-            ax.axhline(best, color="0.4", linestyle=":", linewidth=1.2, label="optimum")
-    if tag in ("online/optimal_action", "online/truncated"):
+            if np.isfinite(best):
+                ax.axhline(best, color="0.4", linestyle=":", linewidth=1.2, label="optimum")
+                if ax.dataLim.height > 1000 * abs(best) > 0:  # A few nearly stuck runs would flatten all the rest.
+                    ax.set_yscale("symlog", linthresh=abs(best))
+                    ax.autoscale(axis="y")
+    if tag in ("online/optimal_action", "online/truncated", "exact/stuck"):
         ax.set_ylim(0, 1.02 if tag == "online/optimal_action" else None)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     if group[0].experiment.budget.amount >= 10_000:
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return _finish(ax, unit, _AXIS_LABELS[tag], legend)
+    left_out = ", without runs at −inf" if tag == "exact/value" and any(map(_was_stuck, group)) else ""
+    return _finish(ax, unit, _AXIS_LABELS[tag] + left_out, legend)
 
 
 def draw_study(ax: Any, sweep: "Sweep", legend: bool = False) -> Any:
@@ -94,8 +104,7 @@ def curves_png(comparison: "Comparison") -> bytes:
     for row, group in zip(figure.subplots(len(groups), len(tags), squeeze=False), groups, strict=True):
         for ax, tag in zip(row, tags, strict=True):
             draw_curves(ax, group, tag, experiment.budget.unit)
-        counts = " or ".join(f"{runs:,}" for runs in sorted({result.runs for result in group}))
-        row[0].set_title("one run" if counts == "1" else f"mean of {counts} runs, 95% bands", fontsize=9, loc="left")
+        row[0].set_title(_caption(group), fontsize=9, loc="left")
     return png(figure, experiment.title or registry.name_of(experiment.env))
 
 
@@ -146,12 +155,45 @@ def plain(text: str) -> str:
     ).replace("$", r"\$")
 
 
-def _draw_band(ax: Any, index: int, label: str, x: Any, *band: Any, marker: str = "") -> None:
+def _caption(group: list[Result]) -> str:
+    counts = sorted({result.runs for result in group})
+    if counts == [1]:
+        return "one run"
+    kinds = ["bands: ±2 standard errors"] * (counts[-1] >= ENOUGH) + ["thin: each run"] * any(map(_shows_runs, group))
+    return "; ".join([f"mean of {' or '.join(f'{runs:,}' for runs in counts)} runs", *kinds])
+
+
+def _was_stuck(result: Result) -> bool:
+    return "exact/stuck" in result.tags and bool(result.curve("exact/stuck").mean.any())
+
+
+def _shows_runs(result: Result) -> bool:
+    return 1 < result.runs < ENOUGH and bool(result.outcome.singles)
+
+
+def _draw_result(ax: Any, index: int, result: Result, tag: str) -> None:
+    """Few runs are drawn one by one, since no band would be true to them."""
+    x, mean, *band = result.curve(tag)
+    _draw_band(ax, index, result.label, x, mean, *band * (result.runs >= ENOUGH))
+    if _shows_runs(result):
+        clock, runs = result.outcome.curves[tag][0], result.outcome.singles[tag]
+        lines = LineCollection(
+            [np.c_[clock, run][np.isfinite(run)] for run in runs],
+            color=COLOURS[index % len(COLOURS)],
+            linewidth=0.5,
+            alpha=0.3,
+            zorder=1,
+        )
+        ax.add_collection(lines)
+        ax.autoscale_view()
+
+
+def _draw_band(ax: Any, index: int, label: str, x: Any, mean: Any, *band: Any, marker: str = "") -> None:
     colour, dashes = COLOURS[index % len(COLOURS)], _DASHES[index // len(COLOURS) % len(_DASHES)]
-    mean, low, high = band
     marker = "o" if len(x) == 1 else marker
     ax.plot(x, mean, color=colour, linestyle=dashes, linewidth=1.2, marker=marker, markersize=4, label=plain(label))
-    ax.fill_between(x, low, high, color=colour, alpha=0.18, linewidth=0)
+    if band:
+        ax.fill_between(x, *band, color=colour, alpha=0.18, linewidth=0)
 
 
 def _legend_entries(ax: Any) -> dict[str, Any]:

@@ -7,24 +7,35 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from agents import registry
+from agents import generators, registry
+from agents.experiments import digests
 from gym_bandits import exact, inspection
 from gym_bandits.envs import BanditEnv, KernelEnv
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
-from gym_bandits.streams import Role, Streams
+from gym_bandits.streams import Role, Streams, run_seeds
+
+MOST_DEFAULT_WORK = 10**8  # Outcomes × time limit, up to which every run gets an exact value unasked.
+_DRAWS = 8  # Envs that a user's function makes, to see whether they differ.
 
 
 @dataclass(frozen=True)
 class Problem:
     source: EnvSpec | Callable[..., Any]
     arguments: dict[str, Any]
+    seed: int
 
     def make(self, run: int) -> Env:
-        return registry.make_env(self.source, self.arguments | ({"problem": run} if self.numbered else {}))
+        """The env of a run. Whatever its maker draws from a global generator comes from that run's seed."""
+        return self._make(run) if self.is_shipped else self._make_drawing(run)[0]
+
+    @cached_property
+    def is_shipped(self) -> bool:
+        """Whether the maker is known to draw nothing."""
+        maker = registry.name_of(registry.creator_of(self.source))
+        return maker.startswith("gym_bandits.") or (maker.startswith("gymnasium.") and not self.arguments)
 
     @cached_property
     def numbered(self) -> bool:
@@ -37,17 +48,24 @@ class Problem:
         return Instance(self.make(0))
 
     def checked(self) -> Self:
-        if not self.example_serves_all and not self.numbered and isinstance(self.source, EnvSpec):
+        if isinstance(self.source, EnvSpec) and (self.example.mdp or self.example.compiled) and not self.repeats:
             raise ValueError(f"{self.source.id} draws a new problem each time, so no result would repeat; give it one")
         return self
 
     @cached_property
+    def repeats(self) -> bool:
+        """Whether a run's env can be made again. It cannot if it comes from a generator that nobody can seed."""
+        if self.is_shipped:
+            return True
+        first = Instance(self.make(0)).digest()
+        return all(Instance(self.make(0)).digest() == first for _ in range(1, _DRAWS if self._is_small else 2))
+
+    @cached_property
     def example_serves_all(self) -> bool:
         """Whether one env describes every run. A function may draw a new map at each call, and so may FrozenLake."""
-        maker, example = registry.name_of(registry.creator_of(self.source)), self.example
-        if maker.startswith("gym_bandits.") or (maker.startswith("gymnasium.") and not self.arguments):
+        if self.is_shipped:
             return True
-        return not self.numbered and Instance(self.make(0)).fingerprint() == example.fingerprint()
+        return not self.numbered and self.repeats and not self._make_drawing(0)[1] - self._make_drawing(1)[1]
 
     @property
     def varies(self) -> bool:
@@ -55,7 +73,23 @@ class Problem:
         return self.numbered or bool(getattr(self.example.env.unwrapped, "drift", 0)) or not self.example_serves_all
 
     def __reduce__(self) -> Any:
-        return Problem, (self.source, self.arguments)
+        known = {"repeats": self.repeats, "example_serves_all": self.example_serves_all}
+        return Problem, (registry.with_its_maker(self.source), self.arguments, self.seed), known
+
+    @property
+    def _is_small(self) -> bool:
+        return not self.example.mdp or len(self.example.mdp.state) < 2000
+
+    def _make(self, run: int) -> Env:
+        return registry.make_env(self.source, self.arguments | ({"problem": run} if self.numbered else {}))
+
+    def _make_drawing(self, run: int) -> tuple[Env, set[str]]:
+        """With the state of each global generator that was drawn from. If the maker seeds it, that never varies."""
+        state = generators.seeded(int(run_seeds(self.seed, range(run, run + 1))[0]), Role.PROBLEM)
+        before = set(map(digests.of_data, state.values()))
+        with generators.installed(state):
+            env = self._make(run)
+        return env, set(map(digests.of_data, state.values())) - before
 
 
 @dataclass(frozen=True)
@@ -84,19 +118,23 @@ class Instance:
             return None if core.drift or not self.mdp else kernel.best.mean(1)
         return self._best_value
 
-    def fingerprint(self) -> Any:
-        if self.compiled:
-            return inspection.time_limit(self.env), _contents(self.compiled.make_kernel(Streams.seeded(0, Role.ENV)))
-        return self.mdp and _contents(tuple(vars(self.mdp)[name] for name in self.mdp.__dataclass_fields__))
+    @property
+    def is_quick_to_value(self) -> bool:
+        return bool(self.mdp and len(self.mdp.state) * (self.mdp.limit or 1000) <= MOST_DEFAULT_WORK)
+
+    @cached_property
+    def model_digest(self) -> str:
+        return digests.of_data(self.mdp)
+
+    def digest(self) -> str:
+        """Of all that could set one fresh env apart from another."""
+        if self.mdp:
+            return self.model_digest
+        kernel = self.compiled and self.compiled.make_kernel(Streams.seeded(0, Role.ENV))
+        return digests.of_data((self.env, kernel))
 
     @cached_property
     def _best_value(self) -> float | None:
         with suppress(ValueError):  # Unbounded, or too large to solve.
             return exact.best_value(self.mdp) if self.mdp else None
         return None
-
-
-def _contents(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return [_contents(part) for part in value]
-    return value.tobytes() if isinstance(value, np.ndarray) else repr(value)

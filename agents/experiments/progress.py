@@ -1,15 +1,24 @@
 """What is shown while an experiment runs."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from agents.experiments import tables
 from agents.experiments.experiment import Experiment
 from agents.experiments.runner import Progress
+from agents.experiments.settings import plain, spell
 
 _MOST_LISTED = 12
+
+
+def say(text: str) -> None:
+    """Print. If the reader has gone, as after `| head`, the work goes on in silence."""
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager
@@ -17,8 +26,10 @@ def showing(experiment: Experiment, folder: Path | None) -> Iterator[Progress]:
     """Lists the resolved arguments, and gives a callback that moves a progress bar."""
     from rich import console, markup, progress
 
-    lines = tables.settings(experiment.agents) if len(experiment.agents) <= _MOST_LISTED else []
-    print(*lines, *([f"Writing to {folder}"] if folder else []), sep="\n", flush=True)
+    for entrant in experiment.agents if len(experiment.agents) <= _MOST_LISTED else ():
+        say(f"{entrant.label}: {spell(plain(entrant.kwargs)) or 'defaults'}")
+    if folder:
+        say(f"Writing to {folder}")
     shares: dict[str, float] = {}
     output = console.Console(stderr=True)
     with progress.Progress(

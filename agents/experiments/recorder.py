@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from agents.base import Budget
+from agents.evaluation import policy_values
 from agents.experiments import tally
+from agents.experiments.job import Job
 from agents.experiments.outcome import Outcome, Points, points_of
 from agents.loop import Step
 from gym_bandits import exact
@@ -26,17 +26,16 @@ class Recorder:
 
     def __init__(
         self,
+        job: Job,
         runs: range,
-        budget: Budget,
-        points: int,
-        exact_points: int,
         mdp: FiniteMDP | None,
         policies: Callable[[], Array],
         means: Callable[[], Array] | None,
     ) -> None:
+        budget, self._singles = job.budget, len(range(runs.start, min(runs.stop, job.runs.start + job.single_runs)))
         self.step = Step.blank(len(runs))
-        self.tally = tally.Tally.blank(len(runs), budget, points, is_bandit=means is not None)
-        self._exact_stops = tally.edges(budget.amount, exact_points if mdp else 0).tolist()
+        self.tally = tally.Tally.blank(len(runs), budget, job.points, self._singles, is_bandit=means is not None)
+        self._exact_stops = tally.edges(budget.amount, job.exact_point_count if mdp else 0).tolist()
         self.stops = sorted({*self._exact_stops, budget.amount // 2, budget.amount} - {0})
         self._runs, self._budget, self._mdp, self._policies, self._means = runs, budget, mdp, policies, means
         self._halfway = np.zeros((2, len(runs)))  # Reward and steps.
@@ -79,34 +78,37 @@ class Recorder:
     def so_far(self) -> Points:
         return points_of(self.tally.curves(), until=self.clock.min())
 
-    def outcome(self, diverged: Any, best_value: Any) -> Outcome:
+    def outcome(self, diverged: Any, updated: Any, best_value: Any) -> Outcome:
         self._value_pending()
-        curves, per_run = self.tally.curves(), self.tally.per_run(self.step)
+        curves, singles, per_run = self.tally.curves(), self.tally.single_curves(), self.tally.per_run(self.step)
         per_run["late_reward"] = (self.tally.reward.now - self._halfway[0]) / (self.step.steps - self._halfway[1])
         per_run["diverged"] = self._diverged | diverged
+        per_run["never_updated"] = ~(per_run["diverged"] | updated)
         if best_value is not None:
             per_run["best_value"] = np.broadcast_to(best_value, len(self._runs))
-        if self._exact:
+        if self._exact and self._mdp:
             values, entropies = np.concatenate(self._exact, 1)
-            curves |= {"exact/value": self._curve(values), "exact/entropy": self._curve(entropies)}
+            series = {"exact/value": values, "exact/entropy": entropies}
+            if self._mdp.limit is None:
+                series["exact/stuck"] = 1.0 * np.isneginf(values)
+            curves |= {tag: self._curve(points) for tag, points in series.items()}
+            singles |= {tag: points.T[: self._singles].copy() for tag, points in series.items()}
             per_run["final_value"] = values[-1]
-        return Outcome(self._runs, curves, per_run, time.perf_counter() - self.began)
+        singles = {tag: singles[tag] for tag in curves if self._singles}
+        return Outcome(self._runs, curves, per_run, time.perf_counter() - self.began, singles)
 
     def _value_pending(self) -> None:
         if self._pending and self._mdp:
             policies, means = map(np.array, zip(*self._pending, strict=True))
-            values = (policies * means).sum(-1).mean(-1) if self._means else _values(self._mdp, policies)
+            values = (policies * means).sum(-1).mean(-1) if self._means else policy_values(self._mdp, policies)
             self._exact.append(np.array([values, exact.entropy(self._mdp, policies)]))
             self._pending.clear()
 
     def _curve(self, values: Array) -> Array:
-        with np.errstate(invalid="ignore", over="ignore"):
-            counts = np.full(len(values), values.shape[1])
-            return np.array([self._exact_stops, counts, values.mean(1), values.var(1) * counts])
-
-
-def _values(mdp: FiniteMDP, policies: Array) -> Array:
-    """NaN for a policy that has no value, as when it collects rewards for ever."""
-    with suppress(ValueError):
-        return np.asarray(exact.value(mdp, policies))
-    return np.array([_values(mdp, part) for part in policies] if policies.ndim > 2 else np.nan)
+        """Over the runs whose value is finite. One at −inf would hide all the others."""
+        finite = np.isfinite(values)
+        count = finite.sum(1)
+        mean = values.sum(1, where=finite) / np.maximum(count, 1)
+        squares = ((values - mean[:, None]) ** 2).sum(1, where=finite)
+        extremes = values.min(1, where=finite, initial=np.inf), values.max(1, where=finite, initial=-np.inf)
+        return np.array([self._exact_stops, count, mean, squares, *extremes])

@@ -7,10 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from agents.experiments import scheduling, storage, tables
+from agents.experiments import cluster, scheduling, storage, tables
 from agents.experiments.comparison import Comparison
 from agents.experiments.experiment import Experiment
 from agents.experiments.job import Job
+from agents.experiments.origins import Origin
 from agents.experiments.outcome import Outcome, Points, points_of
 from agents.experiments.playing import LIVE_SECONDS
 from agents.experiments.result import Result
@@ -27,7 +28,9 @@ class _Entry:
     job: Job
     segments: list[range]
     store: storage.AgentFolder | None
+    origin: Origin
     parts: dict[range, Outcome | None]  # By unit; or by segment, once that is stored whole.
+    is_stored_whole: bool = False
     done: dict[range, float] = field(default_factory=dict)
     live: Points = field(default_factory=dict)
     written: dict[str, int] = field(default_factory=dict)
@@ -53,7 +56,7 @@ class Runner:
         if client is None:
             scheduling.run_locally(tasks, self, workers)
         else:
-            scheduling.run_on_cluster(tasks, self, client)
+            cluster.run(tasks, self, client)
         if not self._results:
             label, error = next(iter(self._failures.items()))
             vars(error)["failed_agent"] = label
@@ -79,7 +82,8 @@ class Runner:
             self._failures.setdefault(self._labels[task.entrant], outcome)
             return
         if entry.store:
-            entry.store.write("part", outcome)
+            entry.origin = entry.origin.without_state(entry.job)
+            entry.store.write("part", outcome, entry.origin)
             if task.unit.start == entry.job.runs.start:
                 entry.live = points_of(outcome.curves)
         entry.parts[task.unit] = outcome
@@ -91,12 +95,13 @@ class Runner:
         entry.done |= {part.runs: len(part.runs) for part in parts}
         if len(parts) == len(entry.parts):
             segments = [Outcome.join([p for p in parts if p.runs.start in runs]) for runs in entry.segments]
-            result = Result(self._experiment, self._experiment.agents[index], segments, lambda: entry.job, self._folder)
+            entrant, origin = self._experiment.agents[index], entry.origin
+            result = Result(self._experiment, entrant, segments, origin, lambda: entry.job, self._folder)
             self._results[result.label], entry.parts, entry.live = result, {}, {}
             if entry.store:
                 from agents.experiments import events
 
-                entry.store.finish(segments)
+                entry.store.finish([] if entry.is_stored_whole else segments, origin)
                 shown, *others = (result.first(segment.stop - entry.job.runs.start) for segment in entry.segments)
                 events.write_curves(entry.store.path, shown, others)
         self._show(index)
@@ -128,12 +133,11 @@ def _entry(job: Job, counts: set[int], store: storage.AgentFolder | None) -> _En
     """An agent's runs are cut wherever another's end, so that curves exist for the problems that they share."""
     cuts = sorted({0, len(job.runs)} | {count for count in counts if count < len(job.runs)})
     segments = [job.runs[first:last] for first, last in pairwise(cuts)]
-    parts: dict[range, Outcome | None] = {}
-    for segment in segments:
-        whole = store.read("runs", segment) if store else None
-        parts |= (
-            {segment: whole}
-            if whole
-            else {unit: store.read("part", unit) if store else None for unit in job.units(segment)}
-        )
-    return _Entry(job, segments, store, parts)
+    origin = Origin.of(store.experiment, store.entrant, job) if store else Origin({}, {}, job.settings, job.score)
+    whole, units = (store.read(kind, origin.code) if store else [] for kind in ("runs", "part"))
+    if store and store.is_whole(whole):
+        found: dict[range, Outcome | None] = {outcome.runs: outcome for outcome, _ in whole}
+        return _Entry(job, list(found), store, whole[0][1], found, is_stored_whole=True)
+    stored = {outcome.runs: outcome for outcome, _ in [*units, *whole]}
+    stretches = [runs for segment in segments for runs in ([segment] if segment in stored else job.units(segment))]
+    return _Entry(job, segments, store, origin, {runs: stored.get(runs) for runs in stretches})

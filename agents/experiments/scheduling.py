@@ -1,19 +1,18 @@
-"""Where units of work run: compiled ones on threads, Python ones in processes, or all of them on a Dask cluster."""
+"""Where units of work run: compiled ones on threads, and Python ones in processes."""
 
 import os
 import queue
 import threading
-import uuid
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 from agents.experiments.job import Job
 from agents.experiments.outcome import Outcome, Points
+from agents.experiments.packing import pack
 from agents.experiments.playing import play
-from agents.experiments.workers import WorkerProcess, attempt, pack, play_packed
+from agents.experiments.workers import WorkerProcess, attempt
 from gym_bandits import checks
 
 
@@ -68,7 +67,7 @@ def run_locally(tasks: list[Task], listener: Listener, workers: int) -> None:
     try:
         for task in tasks:
             pool.submit(work, task)
-        _deliver(events, len(tasks), listener)
+        deliver(events, len(tasks), listener)
     finally:
         stopping.set()
         pool.shutdown(cancel_futures=True)
@@ -76,49 +75,16 @@ def run_locally(tasks: list[Task], listener: Listener, workers: int) -> None:
             process.end()
 
 
-@contextmanager
-def cluster(scheduler: Any) -> Iterator[Any]:
-    """The Dask client for an address, or for itself."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("a scheduler needs Dask: install this project with its `cluster` extra") from None
-    if not isinstance(scheduler, str | Client):
-        raise ValueError(f"scheduler must be an address or a Dask Client, not {scheduler!r}")
-    with ExitStack() as stack:
-        is_address = isinstance(scheduler, str)
-        yield stack.enter_context(Client(scheduler, timeout=10, set_as_default=False)) if is_address else scheduler
-
-
-def run_on_cluster(tasks: list[Task], listener: Listener, client: Any) -> None:
-    """Dask plays a unit again if its worker dies. Code and results travel in messages, so no disk is shared."""
-    events: Events = queue.SimpleQueue()
-    topic, futures = f"gym-bandits-{uuid.uuid4()}", []
-    client.subscribe_topic(topic, lambda event: events.put((tasks[event[1][0]], tuple(event[1][1:]))))
-    try:
-        for index, task in enumerate(tasks):
-            futures.append(
-                client.submit(_play_on_cluster, pack(task.job, task.unit), topic, index, key=f"{topic}-{index}")
-            )
-            futures[-1].add_done_callback(lambda future, task=task: events.put((task, attempt(future.result))))
-        _deliver(events, len(tasks), listener)
-    finally:
-        client.unsubscribe_topic(topic)
-        client.cancel(futures)
-
-
-def _play_on_cluster(packed: bytes, topic: str, index: int) -> Outcome:
-    from distributed import get_worker
-
-    return play_packed(packed, lambda done, points: get_worker().log_event(topic, (index, done, points)))
-
-
-def _deliver(events: Events, unfinished: int, listener: Listener) -> None:
+def deliver(events: Events, unfinished: int, listener: Listener, idle: Callable[[], None] = lambda: None) -> None:
     while unfinished:
-        with suppress(queue.Empty):
+        try:
             task, news = events.get(timeout=0.2)  # On Windows, Ctrl-C cannot break an endless wait.
-            if isinstance(news, tuple):
-                listener.progressed(task, *news)
-            else:
-                unfinished -= 1
-                listener.finished(task, news)
+        except queue.Empty:
+            news = None
+        if news is None:
+            idle()
+        elif isinstance(news, tuple):
+            listener.progressed(task, *news)
+        else:
+            unfinished -= 1
+            listener.finished(task, news)

@@ -9,6 +9,7 @@ import numpy as np
 from gym_bandits.checks import Array
 
 LEVEL = 0.05
+ENOUGH = 30  # With fewer runs, a sample too often misses the few that fail, and no interval holds its coverage.
 
 
 class Estimate(NamedTuple):
@@ -21,6 +22,42 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         margin = (self.high - self.low) / 2
         return f"{self.value:.4g}" + ("" if np.isnan(margin) else f" ± {float(f'{margin:.2g}'):g}")
+
+
+class Range(Estimate):
+    """A value, with the lowest and highest seen in place of an interval."""
+
+    def __str__(self) -> str:
+        return f"{self.value:.4g}" + (f" ({self.low:.4g} to {self.high:.4g})" if self.low < self.high else "")
+
+
+def reported(estimate: Estimate, values: Array) -> Estimate:
+    """The interval where the `values` behind it support one, and otherwise their range.
+
+    Skew takes more runs: by this rule, about ten must stand for a rare outcome.
+    """
+    if len(values) == 1:
+        return estimate
+    with np.errstate(all="ignore"):
+        is_skewed = 10 * (((values - values.mean()) / values.std()) ** 3).mean() ** 2 > len(values)
+    if len(values) < ENOUGH or (is_skewed and np.ptp(values) > 1e-9 * np.abs(values).max()) or np.isinf(values).any():
+        return Range(estimate.value, float(values.min()), float(values.max()))
+    return estimate
+
+
+def reported_mean(values: Array) -> Estimate:
+    return reported(mean(values), values)
+
+
+def reported_interquartile_mean(values: Array) -> Estimate:
+    middle = _middle(values)
+    return reported(interquartile_mean(values), values.clip(middle[0], middle[-1]))
+
+
+def rank(values: Array) -> tuple[float, float]:
+    """Higher is better. By the mean; and where runs at −inf spoil that, by how few they are."""
+    stuck = np.isneginf(values)
+    return -float(stuck.mean()), float(values.sum(where=~stuck)) / len(values)
 
 
 def margin(standard_error: Any, count: Any) -> Any:
@@ -38,15 +75,14 @@ def mean(values: Array) -> Estimate:
 
 def interquartile_mean(values: Array) -> Estimate:
     """The mean of the middle half, with the interval of Tukey and McLaughlin from the winsorised deviation."""
-    cut = len(values) // 4
-    middle = np.sort(values)[cut : len(values) - cut]
+    middle = _middle(values)
     with np.errstate(all="ignore"):
         spread = _standard_error(values.clip(middle[0], middle[-1])) * np.sqrt(len(values) * (len(values) - 1))
         return _estimate(middle.mean(), spread / np.sqrt(len(middle) * (len(middle) - 1)), len(middle))
 
 
 def paired_difference(one: Array, other: Array) -> Estimate:
-    return mean(_differences(one, other))
+    return reported_mean(_differences(one, other))
 
 
 def paired_p_values(scores: Mapping[str, Array]) -> dict[frozenset[str], float]:
@@ -57,15 +93,22 @@ def paired_p_values(scores: Mapping[str, Array]) -> dict[frozenset[str], float]:
     return dict(zip(ranked, np.minimum(adjusted, 1).tolist(), strict=True))
 
 
+def _middle(values: Array) -> Array:
+    cut = len(values) // 4
+    return np.sort(values)[cut : len(values) - cut]
+
+
 def _differences(one: Any, other: Any) -> Array:
-    shared = min(len(one), len(other))
-    with np.errstate(invalid="ignore"):
-        return np.asarray(one[:shared] - other[:shared])
+    """Two runs at −inf count as equal."""
+    one, other = one[: len(other)], other[: len(one)]
+    return np.asarray(np.subtract(one, other, out=np.zeros(len(one)), where=one != other))
 
 
 def _p_value(differences: Array) -> float:
     from scipy.special import stdtr
 
+    if np.isinf(differences).any():  # Beside an infinite difference, a finite one is nothing.
+        differences = np.sign(differences) * np.isinf(differences)
     with np.errstate(all="ignore"):
         p = 2 * stdtr(len(differences) - 1, -abs(differences.mean() / _standard_error(differences)))
     return 1.0 if np.isnan(p) else float(p)

@@ -1,17 +1,20 @@
 """Sweeps: pick each agent's best setting on one set of runs, and score it on fresh ones."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
-from agents.experiments import statistics, tables
+from agents.experiments import grids, statistics, tables
 from agents.experiments.comparison import Comparison
-from agents.experiments.experiment import Entrant, Experiment, spell
+from agents.experiments.experiment import Entrant, Experiment
+from agents.experiments.result import Result
+from agents.experiments.settings import spell
 from agents.experiments.statistics import Estimate
 
 FIRST_SEARCH_RUN = 10**6
 
-Trial = tuple[dict[str, Any], Estimate]
+Trial = tuple[dict[str, Any], Result]
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -27,14 +30,14 @@ class Sweep(Comparison):
 
     @property
     def winners(self) -> dict[str, dict[str, Any]]:
-        return winning_settings(self.plan, self.search)
+        return {label: setting for label, (setting, _) in winning_trials(self.plan, self.search).items()}
 
     @property
     def edges(self) -> dict[str, list[str]]:
         """For each agent, the arguments whose winning value is the lowest or highest tried."""
-        grids, edges = {entrant.label: entrant.grid for entrant in self.plan.agents}, {}
+        tried, edges = {entrant.label: entrant.grid for entrant in self.plan.agents}, {}
         for label, setting in self.winners.items():
-            numeric = {n: values for n, values in grids[label].items() if all(type(v) in (int, float) for v in values)}
+            numeric = {n: values for n, values in tried[label].items() if all(type(v) in (int, float) for v in values)}
             edges[label] = [n for n, v in numeric.items() if len(set(v)) > 1 and setting[n] in (min(v), max(v))]
         return edges
 
@@ -42,11 +45,11 @@ class Sweep(Comparison):
         """The parameter study: a label, the values of a grid's first argument, and their scores."""
         lines: dict[str, tuple[list[Any], list[Estimate]]] = {}
         for label, found in trials(self.plan, self.search, shared_runs=True).items():
-            for setting, estimate in (trial for trial in found if trial[0]):
+            for setting, result in (trial for trial in found if trial[0]):
                 (name, x), *others = setting.items()
-                xs, estimates = lines.setdefault(f"{label} ({name}) {spell(dict(others))}".strip(), ([], []))
+                xs, estimates = lines.setdefault(f"{label} ({name}) {spell(dict(others), 6)}".strip(), ([], []))
                 xs.append(x)
-                estimates.append(estimate)
+                estimates.append(statistics.reported_mean(result.scores(self.search.score)))
         return [(label, *line) for label, line in lines.items()]
 
     def plot_study(self, ax: Any = None) -> Any:
@@ -64,38 +67,63 @@ class Sweep(Comparison):
         return [tables.Table(title, ["agent", "setting", "grid"], rows, notes), *super().tables()]
 
 
+def with_standard_grids(plan: Experiment) -> Experiment:
+    """The sweep that `tuned` asks for. An agent that has a grid of its own keeps it."""
+    entrants = []
+    for entrant in plan.agents:
+        if not entrant.grid:
+            [job] = replace(plan, agents=[entrant]).jobs()
+            entrant = replace(entrant, grid=grids.standard_grid(job.template, entrant.kwargs, plan.budget))
+        entrants.append(entrant)
+    return replace(plan, agents=entrants, sweep=True).checked()
+
+
 def search_experiment(plan: Experiment) -> Experiment:
-    entrants = [
-        replace(one, runs=one.search_runs or min(one.runs, plan.search_runs or one.runs)) for one in plan.agents
-    ]
+    def search_runs(entrant: Entrant) -> Any:
+        if plan.tuned:  # The same for all.
+            return entrant.search_runs or plan.search_runs or min(one.runs for one in plan.agents)
+        return entrant.search_runs or min(entrant.runs, plan.search_runs or entrant.runs)  # type: ignore[type-var]
+
+    entrants = [replace(one, runs=search_runs(one)) for one in plan.agents]
     first_run = max(FIRST_SEARCH_RUN, plan.first_run + max(entrant.runs for entrant in plan.agents))
-    exact_points = 1 if plan.exact_points is None else min(1, plan.exact_points)
+    exact_points = None if plan.exact_points is None else min(1, plan.exact_points)
+    if exact_points is None and plan.problem().example.is_quick_to_value:
+        exact_points = 1
     points = min(plan.points, 50)
     return replace(plan, agents=entrants, first_run=first_run, points=points, exact_points=exact_points).expanded()
 
 
 def final_experiment(plan: Experiment, search: Comparison) -> Experiment:
-    winners = winning_settings(plan, search)
-    entrants: list[Entrant] = [
-        replace(entrant.at(winners[entrant.label]), label=entrant.label)
-        for entrant in plan.agents
-        if entrant.label in winners
+    winners = winning_trials(plan, search)
+    entrants = [
+        replace(winners[one.label][1].entrant, label=one.label, runs=one.runs, best_of=len(one.settings()))
+        for one in plan.agents
+        if one.label in winners
     ]
-    return replace(plan, agents=entrants, sweep=False, search_runs=None, score=search.score)
+    return replace(plan, agents=entrants, sweep=False, tuned=False, search_runs=None, score=search.score)
 
 
-def winning_settings(plan: Experiment, search: Comparison) -> dict[str, dict[str, Any]]:
-    found = trials(plan, search, shared_runs=False)
-    return {label: max(some, key=lambda trial: trial[1].value)[0] for label, some in found.items() if some}
+def winning_trials(plan: Experiment, search: Comparison) -> dict[str, Trial]:
+    """Of settings with equal scores, the one nearest the middle of the grid wins."""
+    found, score = trials(plan, search, shared_runs=False), search.score
+
+    def merit(entrant: Entrant, trial: Trial) -> tuple[float, ...]:
+        setting, result = trial
+        places = [
+            (list(map(id, values)).index(id(setting[name])), len(values)) for name, values in entrant.grid.items()
+        ]
+        return *statistics.rank(result.scores(score)), -sum(abs(place - (count - 1) / 2) for place, count in places)
+
+    return {one.label: max(found[one.label], key=partial(merit, one)) for one in plan.agents if found[one.label]}
 
 
 def trials(plan: Experiment, search: Comparison, shared_runs: bool) -> dict[str, list[Trial]]:
-    """For each agent, the settings that did not fail and their scores."""
+    """For each agent, the settings that did not fail and their results."""
     results = {result.label: result for result in search.groups()[0]} if shared_runs else search.results
-    candidates, score = iter(search.experiment.agents), search.score
+    candidates = iter(search.experiment.agents)
     return {
         entrant.label: [
-            (setting, statistics.mean(results[candidate.label].per_run[score]))
+            (setting, results[candidate.label])
             for setting, candidate in zip(entrant.settings(), islice(candidates, len(entrant.settings())), strict=True)
             if candidate.label in results
         ]

@@ -3,13 +3,14 @@
 import csv
 import html
 import io
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from agents import registry
-from agents.experiments.experiment import spell
 from agents.experiments.result import Result
-from agents.experiments.statistics import Estimate
+from agents.experiments.settings import spell, telling
+from agents.experiments.statistics import ENOUGH, Estimate, Range
 
 if TYPE_CHECKING:
     from agents.experiments.comparison import Comparison
@@ -33,27 +34,46 @@ def summary(comparison: "Comparison") -> list[Table]:
     for rows in groups:
         columns = {"agent": "agent", "runs": "runs", "mean": score.replace("_", " "), "iqm": "interquartile mean"}
         columns |= {name: name.replace("_", " ") for name in ("regret", "final_value") if name != score}
-        columns |= {"seconds_per_run": "s/run", "diverged": "diverged", "verdict": "against the highest"}
+        columns |= {"seconds_per_run": "s/run", "diverged": "diverged", "never_updated": "never updated"}
+        columns |= {"at_minus_inf": "at -inf", "verdict": "against the highest"}
         columns = {key: heading for key, heading in columns.items() if any(row.get(key) for row in rows)}
         if len(rows) == 1:
             del columns["verdict"]
         where = f": the first {rows[0]['runs']:,} problems" if len(groups) > 1 else ""
         tables.append(Table(title + where, list(columns.values()), [[_cell(r, k) for k in columns] for r in rows], []))
+    shown = [row.get(name) for rows in groups for row in rows for name in ("mean", "iqm", "regret", "final_value")]
     notes = tables[-1].notes
-    notes.append("± is a 95% interval over runs." if groups[-1][0]["runs"] > 1 else "One run gives no interval.")
+    notes += interval_notes([estimate for estimate in shown if estimate], "runs") or ["One run gives no interval."]
     if len(comparison) > 1:
         notes.append("Differences are paired t-tests on shared runs, with Holm's correction.")
-    for name in comparison.passed_over:
-        cause = "finished no episode" if name.endswith("return") else "lack it"
-        notes.append(f"{name} is not the score, since {comparison.runs_without(name):,} runs {cause}.")
+    if any(row["at_minus_inf"] for rows in groups for row in rows):
+        cause = "whose episodes may never end" if score == "final_value" else "that finished no episode"
+        notes.append(f"A run {cause} scores -inf. Such agents are compared by how often that happens.")
     notes += [f"{label} FAILED: {describe(error)}" for label, error in comparison.failures.items()]
-    return tables
+    return [_settings(list(comparison.values())), *tables]
 
 
-def settings(entrants: Iterable[Any]) -> list[str]:
-    """A line for each agent with its resolved arguments."""
-    given = {entrant.label: {k: v for k, v in entrant.kwargs.items() if v is not None} for entrant in entrants}
-    return [f"{label}: {spell(arguments) or 'defaults'}" for label, arguments in given.items()]
+def interval_notes(estimates: list[Estimate], unit: str) -> list[str]:
+    """What the figures after these estimates mean."""
+    kinds = {type(estimate) for estimate in estimates if not math.isnan(estimate.low)}
+    notes = {
+        Estimate: f"± is a 95% interval over {unit}.",
+        Range: f"In brackets: the range of the {unit} averaged, if under {ENOUGH} or too skewed for an interval.",
+    }
+    return [note for kind, note in notes.items() if kind in kinds]
+
+
+def _settings(results: list[Result]) -> Table:
+    shown, rows = telling({result.label: result.origin.settings for result in results}), []
+    for result in results:
+        settings, best_of = result.origin.settings, result.entrant.best_of
+        tuning = f"tuned: best of {best_of}" if best_of > 1 else "not tuned" if result.origin.score else "not recorded"
+        words = [_brief(spell({name: value})) for name, value in shown[result.label].items()]
+        words += [f"({name} was shortened to fit the budget)" for name in settings.fitted]
+        rows.append([result.label, tuning, settings.optimizer, " ".join(words)])
+    return Table(
+        "Settings; any others are the class's defaults", ["agent", "tuning", "optimiser", "arguments"], rows, []
+    )
 
 
 def describe(error: Exception) -> str:
@@ -68,12 +88,14 @@ def flat(groups: list[list[dict[str, Any]]], score: str) -> list[dict[str, Any]]
     return [{"group": i, "score": score} | spread_estimates(row) for i, group in enumerate(groups) for row in group]
 
 
-def spread_estimates(row: dict[str, Any]) -> dict[str, Any]:
-    """With three columns for each estimate."""
+def spread_estimates(row: dict[str, Any], name_ends: bool = True) -> dict[str, Any]:
+    """With columns for each estimate's ends, and for whether they are an interval or a range."""
     columns: dict[str, Any] = {}
     for name, value in row.items():
         if isinstance(value, Estimate):
             columns |= {name: value.value, f"{name}_low": value.low, f"{name}_high": value.high}
+            if name_ends:
+                columns[f"{name}_ends"] = "" if math.isnan(value.low) else "range" if type(value) is Range else "95%"
         else:
             columns[name] = value
     return columns
@@ -134,6 +156,10 @@ def _cell(row: dict[str, Any], key: str) -> str:
         difference, p_value = row["difference"].value, row["p_value"]
         return f"{row[key]} ({difference:+.3g}, {'p < 0.001' if p_value < 0.001 else f'p = {p_value:.2g}'})"
     return f"{float(f'{row[key]:.2g}'):g}" if key == "seconds_per_run" else str(row.get(key, ""))
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= 120 else text[:117] + "..."
 
 
 def _inert(cell: str) -> str:

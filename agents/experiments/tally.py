@@ -6,7 +6,7 @@ import numpy as np
 
 from agents.base import Budget
 from agents.loop import Step
-from gym_bandits.arithmetic import reorderable_add
+from gym_bandits.arithmetic import maximum, reorderable_add
 from gym_bandits.checks import Array
 from gym_bandits.compiled import entry, inline
 
@@ -51,13 +51,15 @@ class Tally(NamedTuple):
     marked: Array  # [run]: at the last point, the count that the budget is not in.
     past_reward: Array  # [episode & _RING, run]: the totals at the end of that episode.
     past_steps: Array
-    sums: Array  # [point, tag]: a shift that keeps precision; then the count, sum and sum of squares of value − shift.
+    # [point, tag]: a shift that keeps precision; the count, sum and sum of squares of value − shift; the extremes.
+    sums: Array
+    singles: Array  # [point, tag, run]: the values of the first few runs.
     values: Array  # [run]: working space.
     in_episodes: bool
     is_bandit: bool
 
     @classmethod
-    def blank(cls, runs: int, budget: Budget, points: int, is_bandit: bool) -> "Tally":
+    def blank(cls, runs: int, budget: Budget, points: int, singles: int, is_bandit: bool) -> "Tally":
         clocks = edges(budget.amount, points)
         reward, optimal, truncated = (Total(np.zeros(runs), np.zeros(runs)) for _ in range(3))
         return cls(
@@ -70,7 +72,8 @@ class Tally(NamedTuple):
             marked=np.zeros(runs, np.int64),
             past_reward=np.zeros((_RING + 1, runs)),
             past_steps=np.zeros((1 if is_bandit else _RING + 1, runs), np.int64),
-            sums=np.zeros((len(clocks), len(TAGS), 4)),
+            sums=np.tile([0, 0, 0, 0, np.inf, -np.inf], (len(clocks), len(TAGS), 1)),
+            singles=np.full((len(clocks), len(TAGS), singles), np.nan),
             values=np.zeros(runs),
             in_episodes=budget.in_episodes,
             is_bandit=is_bandit,
@@ -97,49 +100,80 @@ class Tally(NamedTuple):
         if self.edges[point] == (step.episodes[first] if self.in_episodes else step.steps[first]):
             span = self.edges[point] - (self.edges[point - 1] if point else 0)
             if self.is_bandit:
-                self.mark_pulls(self.sums[point], span, step.episodes[first], runs)
+                self.mark_pulls(point, span, step.episodes[first], runs)
             else:
-                self.mark_episodes(self.sums[point], span, step, runs)
+                self.mark_episodes(point, span, step, runs)
             self.next_point[first] += 1
 
-    def mark_pulls(self, sums: Array, span: int, pulls: int, runs: range) -> None:
+    def mark_pulls(self, point: int, span: int, pulls: int, runs: range) -> None:
         values, window = self.values, min(pulls, WINDOW)
         for run in runs:
             values[run] = self.reward.take(run) / span
-        _add(sums[_REWARD], values, runs)
+        self.add(point, _REWARD, values, runs)
         for run in runs:
             values[run] = self.optimal.take(run) / span
-        _add(sums[_OPTIMAL], values, runs)
-        _add(sums[_REGRET], self.regret, runs)
+        self.add(point, _OPTIMAL, values, runs)
+        self.add(point, _REGRET, self.regret, runs)
         for run in runs:
             values[run] = (self.reward.now[run] - self.past_reward[(pulls - window) & _RING, run]) / window
-        _add(sums[_RECENT_RETURN], values, runs)
+        self.add(point, _RECENT_RETURN, values, runs)
 
-    def mark_episodes(self, sums: Array, span: int, step: Step, runs: range) -> None:
+    def mark_episodes(self, point: int, span: int, step: Step, runs: range) -> None:
         for run in runs:
             count = step.steps[run] if self.in_episodes else step.episodes[run]
             since, reward, truncated = count - self.marked[run], self.reward.take(run), self.truncated.take(run)
             steps, episodes = (since, span) if self.in_episodes else (span, since)
             self.marked[run] = count
-            _add_one(sums[_REWARD], reward / steps)
+            self.add_one(point, _REWARD, run, reward / steps)
             if self.in_episodes:
-                _add_one(sums[_RETURN], reward / episodes)
+                self.add_one(point, _RETURN, run, reward / episodes)
             if episodes:
-                _add_one(sums[_TRUNCATED], truncated / episodes)
+                self.add_one(point, _TRUNCATED, run, truncated / episodes)
             if step.episodes[run]:
-                _add_one(sums[_RECENT_RETURN], recent_mean(self.past_reward, step.episodes[run], run))
-                _add_one(sums[_RECENT_LENGTH], recent_mean(self.past_steps, step.episodes[run], run))
+                self.add_one(point, _RECENT_RETURN, run, recent_mean(self.past_reward, step.episodes[run], run))
+                self.add_one(point, _RECENT_LENGTH, run, recent_mean(self.past_steps, step.episodes[run], run))
+
+    def add(self, point: int, tag: int, values: Array, runs: range) -> None:
+        sums = self.sums[point, tag]
+        shift = sums[0] if sums[1] else values[runs.start]
+        total = squares = 0.0
+        depth = height = -np.inf
+        for run in runs:
+            total = reorderable_add(total, values[run] - shift)
+            squares = reorderable_add(squares, (values[run] - shift) ** 2)
+            depth, height = maximum(depth, -values[run]), maximum(height, values[run])
+        _accumulate(sums, shift, len(runs), total, squares, -depth, height)
+        if runs.start < self.singles.shape[2]:
+            for run in runs:
+                self.keep(point, tag, run, values[run])
+
+    def add_one(self, point: int, tag: int, run: int, value: float) -> None:
+        sums = self.sums[point, tag]
+        shift = sums[0] if sums[1] else value
+        _accumulate(sums, shift, 1, value - shift, (value - shift) ** 2, value, value)
+        self.keep(point, tag, run, value)
+
+    def keep(self, point: int, tag: int, run: int, value: float) -> None:
+        if run < self.singles.shape[2]:
+            self.singles[point, tag, run] = value
 
     def curves(self) -> dict[str, Array]:
-        """For each tag with data: [4, point], holding the clock, and the count, mean and squared deviations of runs."""
-        shift, count, total, squares = self.sums.transpose(2, 1, 0)
+        """For each tag with data, the rows of `Outcome.curves`."""
+        shift, count, total, squares, lowest, highest = self.sums.transpose(2, 1, 0)
         offset = total / np.maximum(count, 1)
         clock = np.broadcast_to(self.edges[:-1], count.shape)
-        rows = np.stack([clock, count, shift + offset, np.maximum(squares - total * offset, 0)], 1)
-        if self.is_bandit:
-            rows[_RECENT_LENGTH] = rows[_REWARD] * [[1], [1], [0], [0]] + [[0], [0], [1], [0]]
-            rows[_RETURN] = rows[_REWARD] * self.in_episodes
+        rows = np.stack([clock, count, shift + offset, np.maximum(squares - total * offset, 0), lowest, highest], 1)
+        if self.is_bandit:  # A pull is an episode.
+            rows[_RECENT_LENGTH, 1], rows[_RECENT_LENGTH, [2, 4, 5]] = count[_REWARD], 1
+            rows[_RETURN] = rows[_REWARD] if self.in_episodes else 0
         return {tag: row for tag, row in zip(TAGS, rows, strict=True) if row[1].any()}
+
+    def single_curves(self) -> dict[str, Array]:
+        """For each tag: [run, point]."""
+        curves = self.singles.transpose(1, 2, 0).copy()
+        if self.is_bandit:
+            curves[_RECENT_LENGTH], curves[_RETURN] = 1, curves[_REWARD]
+        return dict(zip(TAGS, curves, strict=True))
 
     def per_run(self, step: Step) -> dict[str, Array]:
         """NaN stands for a return in a run that finished no episode."""
@@ -168,27 +202,12 @@ def recent_mean(past: Array, episodes: Any, run: Any) -> Any:
 
 
 @inline
-def _add(sums: Array, values: Array, runs: range) -> None:
-    shift = sums[0] if sums[1] else values[runs.start]
-    total = squares = 0.0
-    for run in runs:
-        total = reorderable_add(total, values[run] - shift)
-        squares = reorderable_add(squares, (values[run] - shift) ** 2)
-    _accumulate(sums, shift, len(runs), total, squares)
-
-
-@inline
-def _add_one(sums: Array, value: float) -> None:
-    shift = sums[0] if sums[1] else value
-    _accumulate(sums, shift, 1, value - shift, (value - shift) ** 2)
-
-
-@inline
-def _accumulate(sums: Array, shift: float, count: int, total: float, squares: float) -> None:
+def _accumulate(sums: Array, shift: float, count: int, total: float, squares: float, low: float, high: float) -> None:
     sums[0] = shift
     sums[1] += count
     sums[2] += total
     sums[3] += squares
+    sums[4], sums[5] = min(sums[4], low), max(sums[5], high)
 
 
 @entry

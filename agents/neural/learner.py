@@ -47,6 +47,11 @@ class NeuralLearner:
     def diverged(self) -> bool:
         return not np.abs(self.actor.parameters).max() < 1e15
 
+    @property
+    def has_updated(self) -> bool:
+        for_the_critic = self._agent.episodes_per_update if self._agent.baseline == "value" else 0
+        return bool(self._estimator.episodes[0] > for_the_critic)
+
     def choose(self, observation: Any, rng: np.random.Generator | None) -> Array:
         return self._head.choose(*self.actor(spaces.flatten(self._agent.observation_space, observation)), rng)
 

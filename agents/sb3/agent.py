@@ -1,7 +1,9 @@
 """The adapter."""
 
+import copy
 import io
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import gymnasium as gym
@@ -10,12 +12,12 @@ import torch
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from agents import registry
-from agents.base import Agent, Budget, OnStep
+from agents import generators, registry
+from agents.base import Agent, Budget, NeverUpdated, OnStep
+from agents.neural.network import one_thread
 from agents.policies import initial_preferences
 from agents.sb3 import settings
 from agents.sb3.bridge import Bridge, BudgetSpent
-from agents.sb3.generators import Generators
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -24,7 +26,7 @@ from gym_bandits.inspection import Env
 class SB3Agent(Agent):
     """`SB3Agent(env, "ppo", n_steps=64)`. The hyperparameters are SB3's own, and `model` is the SB3 object.
 
-    If SB3's default rollout or warm-up would use up the first budget, it is cut to a sixteenth of that budget.
+    If SB3's default rollout or warm-up would use up the budget of a `learn`, it is shortened for that call.
     """
 
     model: Any
@@ -48,29 +50,43 @@ class SB3Agent(Agent):
     def accepted_arguments(cls) -> list[str]:
         return []  # They depend on the algorithm, and `settings` checks them.
 
-    def prepare(self, budget: Budget) -> None:
-        name = "learning_starts" if self.algorithm == "dqn" else "n_steps"
-        if budget.amount < self._steps_to_update() and name not in self._settings and not self.num_timesteps:
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: value for name, value in settings.defaults(self.algorithm).items() if name != "policy"} | {
+            "device": "cpu",
+            "initial_policy": None,
+        }
+
+    @property
+    def optimizer_name(self) -> str:  # type: ignore[override]
+        return type(self.model.policy.optimizer).__name__
+
+    def fitted_to(self, budget: Budget) -> dict[str, Any]:
+        name, fitted = "learning_starts" if self.algorithm == "dqn" else "n_steps", {}
+        if budget.amount < self._steps_to_update({}) and name not in self._settings:
             several_steps = budget.in_episodes and inspection.is_multi_step(self.env)
-            fitted = {name: max(2, budget.amount // (2 if several_steps else 16))}
-            if self.algorithm == "ppo" and "batch_size" not in self._settings:
-                fitted = dict.fromkeys([name, "batch_size"], min(fitted[name], 64))
-            self._settings, self.hyperparameters = self._settings | fitted, self.hyperparameters | fitted
-            self._build()
-        if budget.amount < self._steps_to_update() and not budget.in_episodes:
-            raise self._never_updates(budget)
+            steps = max(2, budget.amount // (2 if several_steps else 16))
+            steps = min(steps, 64) if self.algorithm == "ppo" else steps  # One minibatch of the default size.
+            fitted = {name: self.num_timesteps + steps if self.algorithm == "dqn" else steps}
+        if budget.amount < self._steps_to_update(fitted) and not budget.in_episodes:
+            raise self._never_updates(budget, fitted)
+        return fitted
 
     def action_probabilities(self, observation: Any) -> Array:
+        learned = self.learned_probabilities(observation)
+        epsilon = self.model.exploration_rate if self.algorithm == "dqn" else 0.0
+        return np.asarray((1 - epsilon) * learned + epsilon / learned.shape[-1])
+
+    def learned_probabilities(self, observation: Any) -> Array:
         if not self.gives_probabilities:
             return super().action_probabilities(observation)
         policy = self.model.policy
         policy.set_training_mode(False)
         tensor, is_batch = policy.obs_to_tensor(self._bridge.convert(observation))
-        with torch.no_grad():
+        with torch.no_grad(), one_thread():
             if self.algorithm == "dqn":
-                values, epsilon = policy.q_net(tensor).cpu().numpy(), self.model.exploration_rate
-                greedy = np.arange(values.shape[1]) == values.argmax(1)[:, None]
-                table = np.where(np.isfinite(values), (1 - epsilon) * greedy + epsilon / values.shape[1], np.nan)
+                values = policy.q_net(tensor).cpu().numpy()
+                table = np.where(np.isfinite(values), np.arange(values.shape[1]) == values.argmax(1)[:, None], np.nan)
             else:
                 table = policy.get_distribution(tensor).distribution.probs.cpu().numpy().astype(float)
         table /= table.sum(1, keepdims=True)
@@ -81,7 +97,7 @@ class SB3Agent(Agent):
     ) -> tuple[Array, None]:
         if self.gives_probabilities:
             return super().predict(observation, state, episode_start, deterministic)
-        with Generators(int(self._predict_rng.integers(2**32))).installed():
+        with generators.installed(generators.seeded(int(self._predict_rng.integers(2**32)))), one_thread():
             action, _ = self.model.predict(self._bridge.convert(observation), deterministic=deterministic)
         return action + self._bridge.action_start, None
 
@@ -89,11 +105,15 @@ class SB3Agent(Agent):
     def diverged(self) -> bool:
         return not all(np.abs(part.detach().cpu().numpy()).max() < 1e15 for part in self.model.policy.parameters())
 
+    @property
+    def has_updated(self) -> bool:
+        return bool(self.model._n_updates)
+
     def losses(self) -> dict[str, float]:
         return {tag: float(value) for tag, value in self.model.logger.name_to_value.items() if tag.startswith("train/")}
 
     def saved_arguments(self) -> dict[str, Any]:
-        return dict(settings.as_data("", self.hyperparameters, self.model._current_progress_remaining))
+        return dict(settings.as_data("", self.hyperparameters))
 
     def base_archive(self) -> bytes:
         buffer = io.BytesIO()
@@ -110,21 +130,21 @@ class SB3Agent(Agent):
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state({name: value for name, value in state.items() if name != "exploration_rate"})
         self.model.num_timesteps, self._env_position = self.num_timesteps, ""
-        self._generators = Generators((self.seed + self.num_timesteps) % 2**32)
+        self._generators = generators.seeded(self.seed, self.num_timesteps)
         self.model.action_space.seed(self.seed + self.num_timesteps)
         if self.algorithm == "dqn":
             self.model.exploration_rate = state["exploration_rate"]
 
     def _build(self) -> None:
-        seed = int(np.random.SeedSequence(self.seed).generate_state(1)[0])
-        self._bridge, self._generators = Bridge(self.env), Generators(seed)
+        self._bridge = Bridge(self.env)
         is_dict = isinstance(self._bridge.observation_space, gym.spaces.Dict)
         arguments: dict[str, Any] = {"policy": "MultiInputPolicy" if is_dict else "MlpPolicy", "device": "cpu"}
         arguments |= settings.for_sb3(self.algorithm, self._settings)
-        if self.algorithm == "ppo" and "batch_size" not in arguments:
-            arguments["batch_size"] = min(64, arguments.get("n_steps", 64))
+        if self.algorithm == "ppo":  # The same updates, without SB3's warning about a short minibatch.
+            arguments["batch_size"] = min(arguments.get("batch_size", 64), arguments.get("n_steps", 2048))
+        seed = self._generators["seed"]
         try:
-            with self._generators.installed():
+            with generators.installed(self._generators), one_thread():
                 envs = DummyVecEnv([lambda: self._bridge])
                 self.model = settings.algorithm_class(self.algorithm)(env=envs, seed=seed, **arguments)
         except (AssertionError, TypeError, RuntimeError, AttributeError) as error:
@@ -137,21 +157,32 @@ class SB3Agent(Agent):
             head.weight.data.zero_()
             head.bias.data.copy_(torch.tensor(initial_preferences(self._initial_policy, 1, len(head.bias))[0]))
 
-    def _steps_to_update(self) -> int:
+    def _steps_to_update(self, fitted: dict[str, Any]) -> int:
         if self.algorithm != "dqn":
-            return int(self.model.n_steps)
-        every, waiting = self.model.train_freq.frequency, max(0, self.model.learning_starts - self.num_timesteps)
-        return int((waiting // every + 1) * every)
+            return int(fitted.get("n_steps", self.model.n_steps))
+        waiting = max(0, fitted.get("learning_starts", self.model.learning_starts) - self.num_timesteps)
+        return int((waiting // self.model.train_freq.frequency + 1) * self.model.train_freq.frequency)
 
-    def _never_updates(self, budget: Budget) -> ValueError:
+    def _never_updates(self, budget: Budget, fitted: dict[str, Any]) -> NeverUpdated:
         cause = "learning_starts or train_freq" if self.algorithm == "dqn" else "n_steps"
-        return ValueError(
+        return NeverUpdated(
             f"{self.algorithm} cannot update within {budget.amount} {budget.unit}: its first update takes "
-            f"{self._steps_to_update()} steps; lower {cause}"
+            f"{self._steps_to_update(fitted)} steps; lower {cause}"
         )
 
+    def _require_schedules(self) -> None:
+        """Format 1 stored only the last value of a function, and this in place of 0."""
+        for name in settings.SCHEDULES:
+            if isinstance(value := self._settings.get(name), float) and value < 2 / checks.LARGEST:
+                raise ValueError(
+                    f"{name} had fallen to 0, and its file does not hold the schedule; to go on learning, build an "
+                    f"SB3Agent with a {name} and call its model.set_parameters(file)"
+                )
+
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
+        self._require_schedules()
         model, bridge, spent, updates = self.model, self._bridge, 0, self.model._n_updates
+        fitted, last_episode = self.fitted_to(budget), self.num_episodes + budget.amount
 
         def report() -> None:
             nonlocal spent
@@ -162,21 +193,49 @@ class SB3Agent(Agent):
                 raise BudgetSpent
 
         def follow_episodes(*_: Any) -> None:
-            model._current_progress_remaining = 1 - spent / budget.amount
+            """SB3's schedules count only steps. As those do, this counts from the first `learn`."""
+            model._current_progress_remaining = 1 - self.num_episodes / last_episode
 
-        if not self._env_is_as_left():
-            model._last_obs, bridge.next_seed = None, self._reset_seed()
-        bridge.before_step, bridge.unreported, bridge.limit = report, None, budget.episode_limit(self.env)
+        changes = dict(fitted)
+        if "n_steps" in fitted:
+            changes["rollout_buffer"] = buffer = copy.copy(model.rollout_buffer)
+            buffer.buffer_size = fitted["n_steps"]  # Each rollout allocates it afresh.
         if budget.in_episodes:
-            model._update_current_progress_remaining = follow_episodes  # SB3's schedules count only steps.
-        with self._generators.installed(), suppress(BudgetSpent):
+            changes["_update_current_progress_remaining"] = follow_episodes
+        if not self._env_is_as_left():
+            model._last_obs, bridge.next_seed = None, self._seed_env()
+        bridge.before_step, bridge.unreported, bridge.limit = report, None, budget.episode_limit(self.env)
+        steps = 2**62 if budget.in_episodes else budget.amount
+        with generators.installed(self._generators), one_thread(), _for_now(model, changes), suppress(BudgetSpent):
             try:
-                model.learn(
-                    2**62 if budget.in_episodes else budget.amount, log_interval=None, reset_num_timesteps=False
-                )
+                model.learn(steps, log_interval=None, reset_num_timesteps=False)
                 report()
             finally:
                 bridge.before_step = None
-                vars(model).pop("_update_current_progress_remaining", None)
         if model._n_updates == updates:
-            raise self._never_updates(budget)
+            raise self._never_updates(budget, fitted)
+
+
+@contextmanager
+def _for_now(model: Any, changes: dict[str, Any]) -> Iterator[None]:
+    """Set attributes for one call. A `save` meanwhile, as from `on_step`, writes what they were before."""
+    before = {name: vars(model)[name] for name in changes if name in vars(model)}
+
+    def undo() -> None:
+        for name in changes:
+            del vars(model)[name]
+        vars(model).update(before)
+
+    def save(*arguments: Any, **keywords: Any) -> None:
+        undo()
+        try:
+            model.save(*arguments, **keywords)
+        finally:
+            vars(model).update(changes)
+
+    changes = changes | {"save": save}
+    vars(model).update(changes)
+    try:
+        yield
+    finally:
+        undo()

@@ -48,7 +48,7 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=self.next_seed, options=options)
         self.next_seed, self._age = None, 0
-        return self.convert(observation), info
+        return self.convert(spaces.own(observation)), info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.before_step:
@@ -56,7 +56,7 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
         observation, reward, terminated, truncated, info = self.env.step(action + self.action_start)
         self._age += 1
         self.unreported = checked_reward(reward), bool(terminated), bool(truncated) or self._age >= self.limit, info
-        return self.convert(observation), *self.unreported
+        return self.convert(spaces.own(observation)), *self.unreported
 
 
 def _is_native(space: Any, nested: bool = False) -> bool:

@@ -1,8 +1,10 @@
 """SB3's hyperparameters: checked, and written as plain data so that files can hold them."""
 
 import inspect
+from functools import partial
 from typing import Any
 
+import numpy as np
 import stable_baselines3
 import torch
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
@@ -12,12 +14,13 @@ from gym_bandits import checks
 
 _RESERVED = ("env", "seed", "tensorboard_log", "_init_setup_model")
 _FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
-_SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
+SCHEDULES = ("learning_rate", "clip_range", "clip_range_vf")
 _CLASS_KEYS = ("activation_fn", "optimizer_class")
 _CLASSES = {name: getattr(torch.nn, name) for name in torch.nn.modules.activation.__all__} | {
     cls.__name__: cls
     for cls in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop, RMSpropTFLike)
 }
+_PROGRESS = np.linspace(0, 1, 10_001)
 _MAY_BE_ZERO = {"learning_starts": 0, "verbose": 0, "gradient_steps": -1, "sde_sample_freq": -1}
 
 
@@ -34,16 +37,16 @@ def for_sb3(algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
     """SB3 takes a NaN or a negative rate without a word, so each value is checked against the kind of its default."""
     known = defaults(algorithm)
     for name in settings:
-        checks.choice(f"argument of {algorithm}", name, [*known, "initial_policy"])
+        checks.choice(f"argument of {algorithm}", name, [*known, "initial_policy", "seed"])
     return {name: _checked(name, value, known[name]) for name, value in settings.items()}
 
 
-def as_data(name: str, value: Any, progress_remaining: float) -> Any:
-    """A schedule that is a function becomes its present value, and a known class its name."""
-    if name in _SCHEDULES and callable(value):
-        return max(float(value(progress_remaining)), 1 / checks.LARGEST)
+def as_data(name: str, value: Any) -> Any:
+    """A schedule that is a function becomes a table of its values, and a known class its name."""
+    if name in SCHEDULES and callable(value):
+        return {"schedule": np.array([float(value(max(remaining, 1e-12))) for remaining in _PROGRESS.tolist()])}
     if isinstance(value, dict):
-        return {key: as_data(key, item, progress_remaining) for key, item in value.items()}
+        return {key: as_data(key, item) for key, item in value.items()}
     return value.__name__ if name in _CLASS_KEYS and value in _CLASSES.values() else value
 
 
@@ -52,9 +55,11 @@ def _class_named(key: str, value: Any) -> Any:
 
 
 def _checked(name: str, value: Any, default: Any) -> Any:
-    if name in _SCHEDULES and isinstance(value, str) and value.startswith("lin_"):  # The RL Zoo's notation.
+    if name in SCHEDULES and isinstance(value, str) and value.startswith("lin_"):  # The RL Zoo's notation.
         return LinearSchedule(checks.positive(name, float(value.removeprefix("lin_"))), 0.0, 1.0)
-    if name in _SCHEDULES:
+    if name in SCHEDULES and isinstance(value, dict) and np.shape(value.get("schedule", ())) == _PROGRESS.shape:
+        return partial(np.interp, xp=_PROGRESS, fp=value["schedule"])
+    if name in SCHEDULES:
         return value if callable(value) or value is default else checks.positive(name, value, 1e30)
     if isinstance(value, dict):  # Copied, since SB3 adds to the dicts that it is given.
         return {key: _class_named(key, item) if key in _CLASS_KEYS else item for key, item in value.items()}

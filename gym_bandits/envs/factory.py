@@ -2,8 +2,12 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
+
+import gymnasium as gym
 
 from gym_bandits import checks
 from gym_bandits.envs.bandit import BanditEnv
@@ -18,7 +22,7 @@ def environment(describe: Callable[..., FiniteMDP | KernelEnv]) -> Callable[...,
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
 
     @functools.wraps(describe, updated=())
-    def make(render_mode: str | None = None, **arguments: Any) -> KernelEnv | KernelVectorEnv:
+    def make(render_mode: str | None = None, **arguments: Any) -> gym.Env[Any, Any] | KernelVectorEnv:
         own = ("num_envs", "max_episode_steps", "autoreset_mode") if "num_envs" in arguments else ()
         vector = {name: arguments.pop(name) for name in own if name in arguments}
         for name in () if takes_any else arguments:
@@ -29,7 +33,19 @@ def environment(describe: Callable[..., FiniteMDP | KernelEnv]) -> Callable[...,
             env.render_mode = checks.choice("render_mode", render_mode, env.metadata["render_modes"])
         if isinstance(env, BanditEnv) and env.problem.shape not in ((), (vector.get("num_envs"),)):
             raise ValueError("problem must be one number, or one for each copy of a vector env")
-        return KernelVectorEnv(env, **vector) if vector else env
+        limit = described.limit if isinstance(described, FiniteMDP) else None
+        if vector:
+            vector.setdefault("max_episode_steps", limit)
+            return KernelVectorEnv(env, **vector)
+        return gym.wrappers.TimeLimit(env, limit) if limit and not _sets_a_limit(sys._getframe(1)) else env
 
     make.metadata = KernelEnv.metadata  # type: ignore[attr-defined]
     return make
+
+
+def _sets_a_limit(caller: FrameType) -> bool:
+    """Whether the calling `gym.make` has a time limit to apply. It tells an entry point so in no other way."""
+    if caller.f_code is not gym.make.__code__:
+        return False
+    given, spec = caller.f_locals["max_episode_steps"], caller.f_locals["env_spec"]
+    return given is not None or spec.max_episode_steps is not None

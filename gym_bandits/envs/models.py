@@ -76,12 +76,12 @@ def random_mdp(states: int = 20, actions: int = 4, branching: int = 3, mdp_seed:
 
 @environment
 def tabular(mdp: FiniteMDP | dict[str, Any] | None = None) -> FiniteMDP:
-    """Your own `FiniteMDP`, or its `to_dict()`."""
+    """Your own `FiniteMDP`, or its `to_dict()`. A model with no time limit gets one of 1,000 steps."""
     if isinstance(mdp, dict):
         try:
-            return FiniteMDP(**mdp)
+            mdp = FiniteMDP(**mdp)
         except TypeError as error:
             raise ValueError(f"mdp does not hold the arguments of a FiniteMDP: {error}") from None
     if not isinstance(mdp, FiniteMDP):
         raise ValueError(f"Tabular-v0 needs mdp=FiniteMDP(...), not {mdp!r}")
-    return mdp
+    return mdp if mdp.limit else mdp.replace(limit=1000)

@@ -34,15 +34,21 @@ def gradient(mdp: FiniteMDP, preferences: Any, gamma: float = 1.0, natural: bool
     The natural gradient divides out π and the visits, which leaves each action's mean advantage.
     """
     policy = softmax(table(mdp, "preferences", preferences))
-    action_values, visits = _visited_values(mdp, policy, gamma)
+    action_values, counts = _visited_values(mdp, policy, gamma)
     advantages = action_values - (policy * action_values).sum(-1, keepdims=True)
-    return _per_visit(advantages, visits) if checks.flag("natural", natural) else policy * advantages
+    return _per_visit(advantages, counts) if checks.flag("natural", natural) else policy * advantages
 
 
 def observation_values(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Array:
     """[observation]: the mean return that follows a visit, with a visit at time t weighted by γᵗ."""
     policy = checks.distribution("policy", table(mdp, "policy", policy))
     return (policy * _per_visit(*_visited_values(mdp, policy, gamma))).sum(-1)  # type: ignore[no-any-return]
+
+
+def visits(mdp: FiniteMDP, policy: Any) -> Array:
+    """[observation]: how often an episode meets each, on average."""
+    policy = checks.distribution("policy", table(mdp, "policy", policy))
+    return _visited_values(mdp, policy, 1.0)[1][..., 0]
 
 
 def entropy(mdp: FiniteMDP, policy: Any) -> Any:
@@ -69,12 +75,12 @@ def table(mdp: FiniteMDP, name: str, values: Any) -> Array:
 
 def _visited_values(mdp: FiniteMDP, policy: Array, gamma: float) -> tuple[Array, Array]:
     """Σ γᵗ Pr(s_t = s) q_t(s, a) and Σ γᵗ Pr(s_t = s), over all times and the states of each observation."""
-    action_values, visits = _solver(mdp).visited_values(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
-    return action_values.reshape(policy.shape), visits.reshape((*policy.shape[:-1], 1))
+    action_values, counts = _solver(mdp).visited_values(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
+    return action_values.reshape(policy.shape), counts.reshape((*policy.shape[:-1], 1))
 
 
-def _per_visit(totals: Array, visits: Array) -> Array:
-    return np.asarray(totals / np.where(visits > 0, visits, np.inf))
+def _per_visit(totals: Array, counts: Array) -> Array:
+    return np.asarray(totals / np.where(counts > 0, counts, np.inf))
 
 
 def _batch(policy: Array) -> Array:

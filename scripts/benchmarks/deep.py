@@ -16,7 +16,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents import GradientBandit, Reinforce, train
-from agents.experiments.experiment import spell
+from agents.experiments.settings import spell
 from agents.sb3.settings import algorithm_class
 from scripts.benchmarks.timing import Row, faster, medians, seconds, span, within
 
@@ -41,14 +41,12 @@ def sb3() -> Iterator[Row]:
         yield faster(f"a step of `{cls.__name__}.learn(10**6)`, {env}", ours / 10**6, "A2C", theirs / 1000, 2000)
     cases: list[tuple[str, dict[str, Any]]] = [("ppo", {"n_steps": 256}), ("a2c", {}), ("dqn", {})]
     for name, settings in cases:
-        wrapped = partial(train, name, "FrozenLake-v1", steps=2048, tuned=False, agent_kwargs=settings)
+        wrapped = partial(train, name, "FrozenLake-v1", steps=2048, agent_kwargs=settings)
         ours, theirs = medians(
             wrapped, partial(bare, algorithm_class(name), "FrozenLake-v1", 2048, **settings), repeats=5
         )
         yield within(f"`train` of {name}, FrozenLake-v1, 2,048 steps", ours, "bare SB3", theirs, 1.1)
-    two, one = (
-        seconds(partial(train, "a2c", "FrozenLake-v1", runs=8, steps=10_000, tuned=False, workers=n)) for n in (2, 1)
-    )
+    two, one = (seconds(partial(train, "a2c", "FrozenLake-v1", runs=8, steps=10_000, workers=n)) for n in (2, 1))
     yield faster("`train` of a2c, 8 × 10,000 steps, 2 workers", two, "1 worker", one, 1.7)
 
 

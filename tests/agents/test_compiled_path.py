@@ -36,7 +36,7 @@ def test_both_loops_give_the_same_runs(agent, env_id, budget):
         return gym.wrappers.RecordEpisodeStatistics(gym.make(env_id, **arguments))
 
     numbered = ("KArmed-v0", "KArmedContextual-v0")
-    options = {"runs": 19, "points": 30, "exact_points": 4, "tuned": False, "workers": 1} | budget
+    options = {"runs": 19, "points": 30, "exact_points": 4, "workers": 1} | budget
     compiled, interpreted = train(agent, env_id, **options), train(agent, watched, **options)
     assert (compiled.job().is_compiled, interpreted.job().is_compiled) == (True, False)
     np.testing.assert_equal(compiled.per_run, interpreted.per_run)

@@ -14,9 +14,9 @@ from agents.gradient_bandit import preference_change
 from agents.kernel_agent import rules
 from agents.loop import Loop, Nobody, Step
 from agents.policies import score
-from gym_bandits import exact
+from gym_bandits import FiniteMDP, exact
 from gym_bandits.streams import Role, Streams
-from tests.helpers import assert_mean_is, random_mdp, random_preferences
+from tests.helpers import SIGMAS, assert_mean_is, random_mdp, random_preferences
 
 seeds, gammas = st.integers(0, 10**6), st.sampled_from([1.0, 0.9, 0.5])
 
@@ -166,3 +166,44 @@ def test_every_learned_baseline_is_unbiased_once_it_has_learned(baseline):
     check = check_bias(agent, 20_000, warm_up=10)
     assert not check.biased
     assert check.standard_error.max() < 0.1 * np.abs(check.gradient).max()  # So a real bias would have shown.
+
+
+def loud_then_quiet():
+    """The first state's rewards are 200 times the second's, and so is its noise."""
+    table = [[[(1, 1, 200, False)], [(1, 1, 0, False)]], [[(1, 1, 1, True)], [(1, 1, 0, True)]]]
+    return gym.make("Tabular-v0", mdp=FiniteMDP.from_table(table))
+
+
+def test_noise_in_one_component_hides_no_bias_in_another():
+    check = check_bias(Reinforce(loud_then_quiet(), 0.1, 0.5, discount_steps=False))
+    assert (check.biased, check.off.tolist()) == (True, [[False, False], [True, True]])
+    assert check.mean_update[1] == pytest.approx([0.25, -0.25], abs=0.002)  # Twice the gradient.
+    assert not check_bias(Reinforce(loud_then_quiet(), 0.1, 0.5)).biased
+
+
+def test_the_power_of_the_bias_check():
+    """Without γᵗ the second state's update is 1/4 for a gradient of γ/4, and its deviation is 1/4.
+
+    So 10,000 samples put it 100 (1 − γ) standard errors off, against a threshold of 3.66.
+    """
+
+    def alarms(gamma):
+        agent = Reinforce(loud_then_quiet(), 0.1, gamma, discount_steps=False, baseline="none")
+        return np.mean([check_bias(agent, 10_000, 0, seed).biased for seed in range(100)])
+
+    assert alarms(0.92) == 1
+    assert alarms(1 - 0.0366) == pytest.approx(0.5, abs=SIGMAS * 0.05)
+
+
+@pytest.mark.parametrize("chance", [1e-5, 1e-3, 0.1])
+def test_the_level_of_the_bias_check_with_rare_states_and_rare_rewards(chance):
+    """At 0.1%, 150 checks give three alarms or more once in 2,000 seeds."""
+    first = [
+        [(chance, 0, 1 / chance, True), (1 - chance, 0, 0, True)],
+        [(chance, 1, 0, False), (1 - chance, 0, 1, True)],
+    ]
+    mdp = FiniteMDP.from_table([first, [[(1, 1, 50, True)], [(1, 1, 0, True)]]])
+    agent = Reinforce(gym.make("Tabular-v0", mdp=mdp, max_episode_steps=2), 0.1, baseline="none")
+    checks = [check_bias(agent, 10_000, 0, seed) for seed in range(150)]
+    assert sum(check.biased for check in checks) < 3
+    assert checks[0].unknown.tolist() == [[False, False], [chance < 0.1] * 2]

@@ -41,7 +41,6 @@ def test_chapter_2(agent, arguments, mean, optimal, late, overall):
         points=10,
         agent_kwargs=arguments,
         env_kwargs={"mean": mean},
-        tuned=False,
     )
     assert result.per_run["mean_reward"].mean() == pytest.approx(overall, abs=REWARD)
     if optimal:
@@ -68,7 +67,7 @@ def assert_median_is(values, expected):
 def test_figures_13_1_and_13_2(arguments, early, late):
     def per_run(episodes):
         start = {"initial_policy": [0.95, 0.05]}
-        options = {"runs": 2000, "episodes": episodes, "points": 1, "exact_points": 1, "tuned": False}
+        options = {"runs": 2000, "episodes": episodes, "points": 1, "exact_points": 1}
         return train("reinforce", "ShortCorridor-v0", agent_kwargs=arguments | start, **options).per_run
 
     # A shorter budget plays the start of the same runs, and each step costs 1.

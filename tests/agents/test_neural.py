@@ -68,9 +68,7 @@ def test_filler_steps_are_neither_learned_from_nor_scored():
     """Episodes last one step or several, and every real step pays 1."""
     mdp = FiniteMDP.from_table([[[(0.5, 0, 1, True), (0.5, 0, 1, False)]] * 2])
     assert collection.vector_form(gym.make("Tabular-v0", mdp=mdp), 4).num_envs == 4
-    result = train(
-        "reinforce", "Tabular-v0", steps=301, env_kwargs={"mdp": mdp}, agent_kwargs={"policy": "mlp"}, tuned=False
-    )
+    result = train("reinforce", "Tabular-v0", steps=301, env_kwargs={"mdp": mdp}, agent_kwargs={"policy": "mlp"})
     assert (result.per_run["mean_reward"][0], result.per_run["steps"][0]) == (1, 301)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from agents import GradientBandit, Reinforce, evaluate, load, load_result, run
+from gym_bandits import exact
 from tests.helpers import Averager
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -134,7 +135,7 @@ def test_what_each_format_stored_still_opens_whole(folder):
     repeated = run(type(stored.experiment)(**vars(stored.experiment) | {"agents": ours}), workers=1)
     for label, result in stored.items():
         agent = result.agent(0)
-        value = evaluate(agent, agent.env, 1).exact
+        value = exact.value(exact.model(agent.env), agent.policy_table(learned=folder.parent.name != "format-1"))
         assert value == pytest.approx(result.per_run["final_value"][0], rel=1e-5)
         assert agent.learn(10).num_timesteps == stored.experiment.steps + 10
         if label in repeated:

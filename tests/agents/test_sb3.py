@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
 
 from agents import Reinforce, SB3Agent, load, load_result, train
 from tests.helpers import SIGMAS, Spaces
@@ -26,12 +27,56 @@ def test_plain_sb3_code_learns_and_scores_the_testbed(tmp_path, monkeypatch):
     assert np.mean(callback.evaluations_successes[-1]) == 1
 
 
-@pytest.mark.parametrize("tuned", [True, False])
-def test_ppo_learns_within_a_budget_below_its_default_rollout(tuned):
-    result = train("ppo", "KArmed-v0", steps=1000, tuned=tuned, env_kwargs={"means": [0, 0, 3]})
+def test_ppo_learns_within_a_budget_below_its_default_rollout():
+    result = train("ppo", "KArmed-v0", steps=1000, env_kwargs={"means": [0, 0, 3]})
     assert result.per_run["steps"][0] == result.curve("online/reward").x[-1] == 1000
     assert result.per_run["final_value"][0] > 2.5
-    assert result.hyperparameters["n_steps"] < 1000
+    assert result.hyperparameters["n_steps"] == 62
+    assert "n_steps=62" in str(result) and "shortened" in str(result)
+    assert result.agent(0).model.n_steps == 2048
+
+
+@pytest.mark.parametrize(("algorithm", "name", "default"), [("ppo", "n_steps", 2048), ("dqn", "learning_starts", 100)])
+def test_a_short_trial_changes_no_setting_for_good(algorithm, name, default, tmp_path):
+    agent = SB3Agent("KArmed-v0", algorithm, seed=0).learn(40).learn(40)
+    agent.save(tmp_path / "agent.zip")
+    for one in (agent, load(tmp_path / "agent.zip", "KArmed-v0")):
+        assert (getattr(one.model, name), name in one.hyperparameters) == (default, False)
+    if algorithm == "ppo":
+        epochs = agent.model._n_updates
+        assert (agent.learn(2048).model._n_updates - epochs, agent.model.batch_size) == (10, 64)
+
+
+def test_a_schedule_goes_on_after_a_reload(tmp_path):
+    agent = SB3Agent("Chain-v0", "a2c", seed=0, learning_rate=lambda left: 0.01 * left**2).learn(50)
+    for _ in range(2):
+        agent.save(tmp_path / "agent.zip")
+        agent = load(tmp_path / "agent.zip", "Chain-v0")
+    before, rates = agent.policy_table(), []
+    agent.learn(50, on_step=lambda *_: rates.append(agent.losses().get("train/learning_rate")))
+    assert rates[4::5] == pytest.approx(0.01 * (1 - np.arange(55, 101, 5) / 100) ** 2, abs=1e-10)
+    assert np.abs(agent.policy_table() - before).max() > 1e-3
+
+
+def test_a_schedule_that_format_1_lost_is_an_error_and_never_a_silent_standstill():
+    with pytest.raises(ValueError, match="learning_rate had fallen to 0"):
+        SB3Agent("Chain-v0", "a2c", learning_rate=1e-50).learn(10)
+
+
+def test_a_second_budget_in_episodes_goes_on_with_the_schedules():
+    agent, rates = SB3Agent("KArmed-v0", "dqn", seed=0, learning_starts=4).learn(episodes=40), []
+    agent.learn(episodes=40, on_step=lambda *_: rates.append(agent.model.exploration_rate))
+    assert set(rates) == {0.05}
+
+
+def test_a_save_during_a_budget_in_episodes_is_an_ordinary_file(tmp_path):
+    agent = SB3Agent("KArmed-v0", "dqn", seed=0)
+    agent.learn(episodes=20, on_step=lambda *_: agent.num_episodes == 1 and agent.save(tmp_path / "during.zip"))
+    agent.save(tmp_path / "after.zip")
+    assert (tmp_path / "during.zip").stat().st_size < (tmp_path / "after.zip").stat().st_size
+    model = DQN.load(tmp_path / "during.zip", gym.make("KArmed-v0"), device="cpu")
+    model.set_logger(Logger(None, []))
+    assert (model.learn(50).exploration_rate, model.learning_starts) == (0.05, 100)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +98,7 @@ def test_every_update_that_completes_is_made(steps, updates):
 
 
 def test_an_exact_point_sees_the_update_that_its_step_completes():
-    result = train("a2c", "KArmed-v0", steps=10, exact_points=10, tuned=False, agent_kwargs={"n_steps": 5})
+    result = train("a2c", "KArmed-v0", steps=10, exact_points=10, agent_kwargs={"n_steps": 5})
     assert (np.diff(result.curve("exact/value").mean) != 0).tolist() == [False] * 3 + [True] + [False] * 4 + [True]
 
 
@@ -93,7 +138,7 @@ def test_continuous_actions_and_dict_observations():
 
 @pytest.mark.parametrize("algorithm", ["a2c", "dqn"])
 def test_a_diverged_run_is_counted_and_still_scored(algorithm):
-    result = train(algorithm, "Chain-v0", steps=200, tuned=False, agent_kwargs={"learning_rate": 1e30})
+    result = train(algorithm, "Chain-v0", steps=200, agent_kwargs={"learning_rate": 1e30})
     assert (result.per_run["diverged"][0], result.per_run["steps"][0]) == (True, 200)
     assert np.isfinite(result.per_run["final_value"][0])
     with pytest.raises(FloatingPointError, match="diverged"):
@@ -110,7 +155,7 @@ def test_a_bad_setting_is_named(setting):
 
 def test_an_agent_with_a_schedule_comes_back_from_its_folder(tmp_path):
     arguments = {"algorithm": "a2c", "learning_rate": lambda left: 0.001 * left}
-    result = train(SB3Agent, "Chain-v0", steps=20, agent_kwargs=arguments, tuned=False, logdir=tmp_path)
+    result = train(SB3Agent, "Chain-v0", steps=20, agent_kwargs=arguments, logdir=tmp_path)
     stored = load_result(result.folder)["a2c"]
     np.testing.assert_array_equal(stored.agent(0).policy_table(), result.agent(0).policy_table())
 

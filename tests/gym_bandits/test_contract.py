@@ -146,7 +146,7 @@ def test_a_threshold_can_be_reached_but_not_by_chance(env_id):
 
 @pytest.mark.parametrize("env_id", sorted(set(IDS) - set(BANDITS)))
 def test_only_the_wrapper_truncates(env_id):
-    assert gym.spec(env_id).max_episode_steps
+    assert make(env_id).spec.max_episode_steps
     assert not any(step[3] for step in rollout(seeded(env_id, 0).unwrapped, 1100) if len(step) == 5)
 
 

@@ -103,3 +103,17 @@ def test_one_line_registers_a_users_mdp(monkeypatch):
     gym_bandits.register("Line-v0", lambda length=3: FiniteMDP.from_map("S" + "." * length + "G"), limit=9)
     assert exact.optimal_value(exact.model(gym.make("Line-v0", length=5))) == -6
     assert gym.make_vec("Line-v0", 3).reset(seed=0)[0].tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(("own", "given", "limit"), [(10, None, 10), (10, 4, 4), (10, 1000, 1000), (None, None, 1000)])
+def test_a_models_own_time_limit_holds_unless_another_is_given(own, given, limit):
+    mdp, asked = FiniteMDP.from_table([[[(1, 0, 1, False)]]], limit=own), {"max_episode_steps": given} if given else {}
+    env = gym.make("Tabular-v0", mdp=mdp, **asked)
+    assert exact.best_value(exact.model(env)) == exact.model(gym.make(env.spec)).limit == limit
+    env.reset()
+    assert [env.step(0)[3] for _ in range(limit)].index(True) == limit - 1
+    for mode in ("sync", "vector_entry_point"):
+        envs = gym.make_vec("Tabular-v0", 1, mode, mdp=mdp, **asked)
+        envs.reset()
+        assert [envs.step([0])[3][0] for _ in range(limit)].index(True) == limit - 1
+    assert exact.model(gym.make("Tabular-v0", mdp=mdp, max_episode_steps=-1)).limit is None

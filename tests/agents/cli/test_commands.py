@@ -1,12 +1,15 @@
 import csv
+import inspect
+import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from agents import Reinforce, load_result, registry, train
+from agents import UCB, Reinforce, load_result, registry, train
 from agents.cli import main
 from tests.helpers import IDS, assert_same_results, python
 
@@ -159,3 +162,32 @@ def test_list_names_everything(command):
 def test_each_script_is_its_command(name, tmp_path):
     done = python(SCRIPTS / f"{name}.py", "--help", cwd=tmp_path)
     assert (done.returncode, f"example:\n  gym-bandits {name}" in done.stdout) == (0, True)
+
+
+def test_list_shows_each_agents_arguments_with_their_defaults(command):
+    listing = command("list")[1]
+    assert re.search(r"reinforce +\| step_size=None gamma=1 ", listing)
+    assert re.search(r"ucb +\| c=2 ", listing)
+    assert list(inspect.signature(UCB).parameters) == ["env", "c", "seed"]
+
+
+@pytest.mark.parametrize("agent", ["sarsa", "ppo n_timesteps=5", "dqn ent_coef=1", "reinforce lam=1"])
+def test_a_far_fetched_name_gets_no_suggestion(command, agent):
+    status, _, errors = command(f"train --env KArmed-v0 --agent {agent} --steps 5")
+    assert (status, "unknown" in errors, "nearest" in errors) == (2, True, False)
+
+
+def test_tuned_searches_and_says_so(command):
+    status, out, _ = command("train --env KArmed-v0 --agent ucb --tuned --runs 40 --steps 200")
+    assert (status, "tuned: best of 35" in out) == (0, True)
+
+
+@pytest.mark.parametrize("text", ["list", "train --env KArmed-v0 --agent ucb --steps 5"])
+def test_a_closed_pipe_is_no_error_and_loses_no_work(text, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    arguments = [sys.executable, "-m", "agents.cli", *text.split()]
+    done = subprocess.run(arguments, stdout=writer, stderr=subprocess.PIPE, text=True, cwd=tmp_path)
+    os.close(writer)
+    assert (done.returncode, "rror" in done.stderr) == (0, False)
+    assert len(list(tmp_path.rglob("summary.csv"))) == (text != "list")

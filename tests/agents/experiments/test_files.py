@@ -2,14 +2,13 @@
 
 import csv
 import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import agents
 from agents import Entrant, compare, load_result, run, sweep, train
-from agents.experiments import experiment_file, presets
+from agents.experiments import experiment_file
 from tests.helpers import assert_same_results, random_mdp
 
 CLEAN = """title = "Étude"
@@ -57,7 +56,7 @@ def test_a_file_as_people_save_it_gives_the_result_of_the_python_call(tmp_path, 
         ("k = 4", "k = 0", "env: k must"),
         ('env = "KArmed-v0"', "", "'env' is missing"),
         ("[[agents]]", "[agents]", "agents must be a list"),
-        ("runs", "format = 2\nruns", "newer"),
+        ("runs", "format = 3\nruns", "newer"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_key(tmp_path, old, new, cause):
@@ -89,7 +88,8 @@ def test_a_folder_loads_and_its_file_repeats_the_result(tmp_path):
         np.testing.assert_array_equal(first[label].agent(0).policy_table(), loaded[label].agent(0).policy_table())
     summary = read_csv(first.folder / "summary.csv")
     assert float(summary[0]["mean"]) == first["reinforce"].per_run["final_value"].mean()
-    assert summary[1]["mean_low"] == ""
+    assert summary[1]["mean_low"] == summary[1]["mean_ends"] == ""
+    assert summary[0]["mean_ends"] == "range"
     rows = [
         row
         for row in read_csv(first.folder / "curves.csv")
@@ -158,15 +158,3 @@ def test_each_figure_is_a_valid_untuned_experiment(name):
     assert not plan.tuned
     assert len(plan.expanded().jobs()) >= 2
     assert plan.runs == 2000 or not name.startswith("fig2")
-
-
-@pytest.mark.parametrize("family", presets.FAMILIES)
-def test_presets_come_from_the_sweeps_with_no_less_search_for_sb3(family):
-    plan = experiment_file.read(Path(agents.__file__).parents[1] / "scripts" / "sweeps" / f"{family}.toml")
-    tuned = {entrant.agent: entrant for entrant in plan.agents if entrant.grid}
-    assert len({(len(entrant.settings()), entrant.runs) for entrant in tuned.values()}) == 1
-    assert tuned.keys() >= {"ppo", "a2c", "dqn", "reinforce"}
-    for name, entrant in tuned.items():
-        preset = presets.under(plan.env, name, {}, (), plan.budget)
-        assert {key: preset[key] for key in entrant.grid} in entrant.settings()
-        assert not preset.keys() & {"gamma", "initial_policy", "baseline", "returns", "discount_steps"}

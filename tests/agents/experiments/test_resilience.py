@@ -1,10 +1,12 @@
 """Nothing is lost to Ctrl-C, a kill, a full disk, a failing agent or a dying worker."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,6 +15,7 @@ from agents import Entrant, compare, load_result, resume, train
 from agents.experiments import scheduling
 from tests.helpers import Averager, assert_same_results, python
 
+ROOT = Path(__file__).parents[3]
 OPTIONS = {"runs": 6000, "steps": 10_000, "points": 10}
 COMMAND = (
     "-m agents.cli compare --env KArmed-v0 --agent gradient-bandit --agent ucb --runs 6000 --steps 1e4 --points 10"
@@ -92,6 +95,33 @@ def test_an_endless_run_shows_in_tensorboard_and_stops_with_no_worker_left(agent
     wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
 
 
+DEAF = """
+import os, pathlib, signal, time
+from tests.helpers import Averager
+
+class Deaf(Averager):
+    def update(self, *step):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # As pygame leaves it.
+        pathlib.Path(f"{os.getpid()}.busy").touch()
+        time.sleep(600)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_worker_that_is_deaf_and_busy_ends_with_its_parent(name, tmp_path):
+    (tmp_path / "deaf.py").write_text(DEAF)
+    command = "-m agents.cli train --env KArmed-v0 --agent deaf:Deaf --runs 2 --steps 5 --workers 2"
+    with start(command, tmp_path, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(ROOT)}) as process:
+        try:
+            wait_for(lambda: len(list(tmp_path.glob("*.busy"))) == 2)
+            workers = psutil.Process(process.pid).children()
+        finally:
+            process.send_signal(getattr(signal, name))
+        process.wait(60)
+    wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
+
+
 class Raises(Averager):
     def update(self, *step):
         raise KeyError("boom")
@@ -140,6 +170,39 @@ for env in ("Pays-v0", lambda: gym.make("Pays-v0")):
 """)
     done = python("script.py", cwd=tmp_path)
     assert done.stdout == "[5. 5.]\n" * 2, done.stderr
+
+
+def test_ids_of_a_script_and_of_an_imported_package_reach_the_workers(tmp_path):
+    (package := tmp_path / "site" / "lakes").mkdir(parents=True)
+    (package / "envs.py").write_text("from gymnasium.envs.toy_text import FrozenLakeEnv")
+    (package / "__init__.py").write_text("import gymnasium; gymnasium.register('A-v0', 'lakes.envs:FrozenLakeEnv')")
+    (tmp_path / "script.py").write_text("""
+import gymnasium as gym, lakes
+from agents import train
+
+gym.register("B-v0", "gymnasium.envs.toy_text:FrozenLakeEnv", max_episode_steps=1)
+for name in ("A-v0", "B-v0"):
+    watched = lambda: gym.wrappers.RecordEpisodeStatistics(gym.make(name))
+    print(train("random", watched, runs=2, steps=3, workers=2).per_run["steps"])
+""")
+    done = python("script.py", cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(package.parent)})
+    assert (done.stdout, "WARN" in done.stderr) == ("[3 3]\n" * 2, False), done.stderr
+
+
+def test_waiting_for_dask_workers_is_said_and_a_lost_scheduler_gets_one_line(tmp_path):
+    command = [sys.executable, "-m", "distributed.cli.dask_scheduler", "--host", "127.0.0.1", "--port", "0"]
+    command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as scheduler:
+        try:
+            address = next(match[0] for line in scheduler.stderr if (match := re.search(r"tcp://127.0.0.1:\d+", line)))
+            client = start(f"-m agents.cli train --env KArmed-v0 --agent ucb --steps 5 --scheduler {address}", tmp_path)
+            assert next(line for line in client.stderr if "Compiling" not in line).startswith(
+                "Waiting for Dask workers"
+            )
+        finally:
+            scheduler.kill()
+    [line] = client.communicate(timeout=60)[1].splitlines()
+    assert (client.returncode, f"lost the Dask scheduler at {address}" in line) == (2, True)
 
 
 def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, monkeypatch):

@@ -7,11 +7,12 @@ import sys
 import time
 import urllib.parse
 import urllib.request
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
-from agents import Entrant, compare
+from agents import Entrant, compare, sweep
 from agents.experiments import events
 
 
@@ -28,12 +29,18 @@ def result(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def ask(result):
+    with serving(result.folder, runs=3) as ask:
+        yield ask
+
+
+@contextmanager
+def serving(logdir, runs):
     command = [
         sys.executable,
         "-m",
         "tensorboard.main",
         "--logdir",
-        result.folder,
+        logdir,
         "--host",
         "127.0.0.1",
         "--port",
@@ -48,7 +55,7 @@ def ask(result):
                 return json.load(opener.open(f"{address}/data/plugin/{route}?{urllib.parse.urlencode(query)}"))
 
             deadline = time.monotonic() + 60
-            while sum("comparison/final_score" in tags for tags in ask("scalars/tags").values()) < 3:
+            while sum("comparison/final_score" in tags for tags in ask("scalars/tags").values()) < runs:
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
             yield ask
@@ -92,3 +99,16 @@ def test_the_hparams_tab_has_every_agents_columns_and_score(result, ask):
         if m["name"]["tag"] == "comparison/final_score"
     }
     assert scores == pytest.approx({r.label: r.per_run["mean_reward"].mean() for r in result.groups()[0]})
+
+
+def test_sweeps_keep_their_own_rows_and_every_column_sorts(tmp_path):
+    grids = {"gradient-bandit": {"baseline": ["mean", 1.0]}, "a2c": {"learning_rate": ["lin_0.01", 0.01]}}
+    for mean in (0, 100):
+        entrants = [Entrant(agent, grid=grid) for agent, grid in grids.items()]
+        sweep(entrants, "KArmed-v0", steps=10, env_kwargs={"mean": mean}, workers=1, logdir=tmp_path)
+    with serving(tmp_path, runs=12) as ask:
+        for column in ask("hparams/experiment", request=json.dumps({"experimentName": ""}))["hparamInfos"]:
+            request = {"experimentName": "", "allowedStatuses": ["STATUS_UNKNOWN"], "startIndex": 0, "sliceSize": 99}
+            request["colParams"] = [{"hparam": column["name"], "order": "ORDER_ASC"}]
+            groups = ask("hparams/session_groups", request=json.dumps(request))["sessionGroups"]
+            assert [len(group["sessions"]) for group in groups] == [1] * 12

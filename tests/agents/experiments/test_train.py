@@ -9,7 +9,6 @@ import pytest
 from scipy import stats
 
 from agents import Entrant, Reinforce, compare, train
-from agents.experiments import presets
 from gym_bandits import exact
 from gym_bandits.streams import run_seeds
 from tests.helpers import Averager, assert_same_results
@@ -26,11 +25,12 @@ def played_alone(run, budget):
 @pytest.mark.parametrize(
     ("unit", "keyword", "amount"), [("steps", "total_timesteps", 1003), ("episodes", "episodes", 251)]
 )
-def test_the_curves_against_plain_bookkeeping(unit, keyword, amount):
-    options = {"runs": 5, "seed": 3, "points": 7, "exact_points": 2, "tuned": False, unit: amount}
+@pytest.mark.parametrize("runs", [5, 30])
+def test_the_curves_against_plain_bookkeeping(unit, keyword, amount, runs):
+    options = {"runs": runs, "seed": 3, "points": 7, "exact_points": 2, unit: amount}
     result = train("reinforce", "RandomMDP-v0", env_kwargs={"max_episode_steps": 8}, **options)
     edges, expected = np.ceil(np.arange(1, 8) * amount / 7).astype(int), {}
-    for run in range(5):
+    for run in range(runs):
         steps, agent = played_alone(run, {keyword: amount})
         ends = np.flatnonzero(steps[:, 1] + steps[:, 2]) + 1
         episodes = np.split(steps, ends)[:-1]
@@ -45,7 +45,7 @@ def test_the_curves_against_plain_bookkeeping(unit, keyword, amount):
                 "rollout/ep_len_mean": np.mean([len(e) for e in recent]),
             } | ({"online/return": np.mean([e[:, 0].sum() for e in since])} if unit == "episodes" else {})
             for tag, value in values.items():
-                expected.setdefault(tag, np.zeros((5, 7)))[run, point] = value
+                expected.setdefault(tag, np.zeros((runs, 7)))[run, point] = value
         assert result.per_run["mean_reward"][run] == pytest.approx(steps[:, 0].mean())
         assert result.per_run["mean_return"][run] == pytest.approx(np.mean([e[:, 0].sum() for e in episodes]))
         half = amount // 2 if unit == "steps" else ends[amount // 2 - 1]
@@ -56,8 +56,12 @@ def test_the_curves_against_plain_bookkeeping(unit, keyword, amount):
         np.testing.assert_array_equal(result.agent(run).preferences, agent.preferences)
     assert set(result.tags) == {*expected, "exact/value", "exact/entropy"}
     for tag, values in expected.items():
-        interval = stats.t.interval(0.95, 4, values.mean(0), stats.sem(values))
-        np.testing.assert_allclose(result.curve(tag), [edges, values.mean(0), *interval], atol=1e-9, err_msg=tag)
+        band = values.min(0), values.max(0)
+        if runs >= 30:
+            band = np.clip(stats.t.interval(0.95, runs - 1, values.mean(0), stats.sem(values)), *band)
+        else:
+            np.testing.assert_allclose(result.outcome.singles[tag], values, atol=1e-9, err_msg=tag)
+        np.testing.assert_allclose(result.curve(tag), [edges, values.mean(0), *band], atol=1e-9, err_msg=tag)
 
 
 def test_a_bandits_curves():
@@ -128,36 +132,9 @@ def test_gymnasiums_tables_run_compiled_and_agree_with_their_own_step(env_id):
     assert compiled.per_run["final_value"][0] == own.per_run["final_value"][0]
 
 
-def test_defaults_then_presets_then_arguments(monkeypatch):
-    shipped = {
-        "bandit": {
-            "steps": 10,
-            "ucb": {"c": 0.7},
-            "reinforce": {"optimizer": "adam", "step_size": 0.3, "value_step_size": 0.4},
-        }
-    }
-    monkeypatch.setattr(presets, "_shipped", lambda: shipped)
-
-    def resolved(agent, tuned=True, **arguments):
-        return train(agent, "KArmed-v0", steps=2, tuned=tuned, agent_kwargs=arguments).hyperparameters
-
-    assert [resolved("ucb", False)["c"], resolved("ucb")["c"], resolved("ucb", c=3)["c"]] == [2, 0.7, 3]
-    assert resolved("reinforce", step_size=0.1).items() >= {"optimizer": "sgd", "value_step_size": 0.4}.items()
-    assert resolved(type("Same", (Reinforce,), {})) == resolved("reinforce")
-    shipped["bandit"]["a2c"] = {"n_steps": 64}
-    assert resolved("a2c")["n_steps"] == 2
-    assert train("ucb", "KArmed-v0", steps=51).hyperparameters["c"] == 2
-    assert resolved(Averager) == {"epsilon": 0.1}
-
-
 def test_an_id_that_draws_a_new_problem_each_time_is_refused():
     with pytest.raises(ValueError, match="new problem each time"):
         train("reinforce", "FrozenLake-v1", steps=5, env_kwargs={"map_name": None})
-
-
-def test_the_table_says_when_a_score_had_to_give_way():
-    result = train("reinforce", "WindyGridworld-v0", runs=3, steps=5, score="final_return")
-    assert "final_return is not the score, since 3 runs finished no episode" in str(result)
 
 
 def test_means_over_different_problems_never_stand_side_by_side():
@@ -198,7 +175,7 @@ def test_nothing_is_written_without_logdir_and_memory_does_not_grow_with_steps(t
 @pytest.mark.parametrize(
     ("env_id", "floor"), [("WindyGridworld-v0", -100), ("ShortCorridor-v0", -15), ("FrozenLake-v1", 0.1)]
 )
-def test_presets_do_not_spoil_long_runs(env_id, floor):
+def test_the_defaults_do_not_spoil_long_runs(env_id, floor):
     """A uniform policy scores −933, −12 and 0.014."""
     values = train("reinforce", env_id, runs=40, steps=400_000, exact_points=1).per_run["final_value"]
     assert values.min() > floor

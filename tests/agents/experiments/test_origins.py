@@ -1,0 +1,244 @@
+"""Stored work is never mixed with other work, or shown under other settings."""
+
+import io
+import random
+import shutil
+import threading
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
+
+from agents import Entrant, compare, evaluate, load_result, resume, sweep, train
+from agents.experiments import digests, origins
+from tests.helpers import Averager, assert_same_results, python
+
+STORED = Path(__file__).parents[2] / "stored" / "format-1"
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def edit(path, old, new):
+    text = path.read_text("utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new), "utf-8")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    logdir = tmp_path_factory.mktemp("runs")
+    return compare(["gradient-bandit", "ucb"], "KArmed-v0", runs=2, steps=50, env_kwargs={"k": 3}, logdir=logdir)
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return Path(shutil.copytree(finished.folder, tmp_path / "copy"))
+
+
+EDITS = [
+    ("step_size = 0.1", "step_size = 0.4", "step_size was 0.1 and is now 0.4"),
+    ("steps = 50", "steps = 70", "steps was 50 and is now 70"),
+    ("runs = 2", "runs = 5", "runs was 2 and is now 5"),
+    ("runs = 2", "runs = 1", "runs was 2 and is now 1"),
+    ("seed = 0", "seed = 1", "seed was"),
+]
+
+
+@pytest.mark.parametrize(("old", "new", "cause"), [*EDITS, ("k = 3", "k = 4", "env_kwargs.k was 3")])
+def test_an_edited_experiment_is_refused_by_name_and_the_folder_still_loads(finished, folder, old, new, cause):
+    edit(folder / "experiment.toml", old, new)
+    before = contents(folder)
+    with pytest.raises(ValueError, match=cause):
+        resume(folder)
+    assert contents(folder) == before
+    assert str(load_result(folder)) == str(finished)
+    edit(folder / "record.toml", old, new)
+    for reader in (resume, load_result):
+        with pytest.raises(ValueError, match=cause):
+            reader(folder)
+
+
+@pytest.mark.parametrize(("old", "new", "cause"), EDITS)
+def test_format_1_is_held_to_what_its_files_show(tmp_path, old, new, cause):
+    folder = Path(shutil.copytree(STORED / "bandit", tmp_path / "copy"))
+    edit(folder / "experiment.toml", old, new)
+    before = contents(folder)
+    for reader in (resume, load_result):
+        with pytest.raises(ValueError, match=cause):
+            reader(folder)
+    assert contents(folder) == before
+
+
+def test_format_1_resumes_by_playing_unfinished_agents_afresh(tmp_path):
+    folder = Path(shutil.copytree(STORED / "bandit", tmp_path / "copy"))
+    (folder / "ucb" / "runs-0-2.npz").rename(folder / "ucb" / "part-0-2.npz")
+    stored, resumed = load_result(STORED / "bandit"), resume(folder)
+    assert_same_results(resumed["thompson"], stored["thompson"])
+    np.testing.assert_allclose(resumed["ucb"].per_run["mean_reward"], stored["ucb"].per_run["mean_reward"])
+    assert str(load_result(folder)) == str(resumed)
+
+
+def test_an_edited_sweep_is_refused(tmp_path):
+    folder = sweep([Entrant("ucb", grid={"c": [1, 7]})], "KArmed-v0", steps=5, logdir=tmp_path).folder
+    edit(folder / "experiment.toml", "7,", "8,")
+    with pytest.raises(ValueError, match=r"grid\.c was \[1, 7\]"):
+        resume(folder)
+
+
+def test_another_agents_files_are_not_taken_for_its_own(folder):
+    shutil.copy(folder / "ucb" / "runs-0-2.npz", folder / "gradient-bandit")
+    with pytest.raises(ValueError, match='agent was "ucb"'):
+        load_result(folder)
+
+
+MINE = """
+import os
+from agents import OnlineAgent
+ARM = 0
+
+class Mine(OnlineAgent):
+    def act(self, observation): return ARM
+    def update(self, *step):
+        self.updates = getattr(self, "updates", 0) + 1
+        if self.env.unwrapped.problem == 2 and os.environ.get("FAIL"): raise OSError("interrupted")
+"""
+
+
+def test_edited_source_is_refused_by_name_but_a_comment_is_no_edit(tmp_path, monkeypatch):
+    def command(*words):
+        return python("-B", "-m", "agents.cli", "compare", "--workers", "1", *words, cwd=tmp_path)
+
+    (tmp_path / "mine.py").write_text(MINE)
+    with monkeypatch.context() as patch:
+        patch.setenv("FAIL", "yes")
+        command(*["--env", "KArmed-v0", "--agent", "mine:Mine", "--runs", "3", "--steps", "5"])
+    [folder] = (tmp_path / "runs").iterdir()
+    before = contents(folder)
+    for old, new, name in (("return ARM", "return ARM + 1", "Mine.act"), ("ARM = 0", "ARM = 1", "ARM")):
+        (tmp_path / "mine.py").write_text(MINE.replace(old, new))
+        assert f"{name} has changed" in command("--resume", folder).stderr
+    assert contents(folder) == before
+    (tmp_path / "mine.py").write_text("# A remark.\n" + MINE)
+    assert command("--resume", folder).returncode == 0
+    assert load_result(folder)["Mine"].runs == 3
+
+
+def test_an_edit_to_the_library_is_refused_by_name(folder, monkeypatch):
+    monkeypatch.setitem(origins.SOURCES_AT_IMPORT, "agents/ucb.py", "edited")
+    with pytest.raises(ValueError, match=r"agents/ucb\.py has changed"):
+        resume(folder)
+
+
+def test_another_lambda_is_refused_but_a_counter_of_calls_is_no_change(tmp_path):
+    calls = []
+
+    def scaled(factor):
+        return lambda: calls.append(1) or gym.wrappers.TransformReward(gym.make("KArmed-v0"), lambda r: factor * r)
+
+    def call(factor=1, rate=0.001, **how):
+        arguments = {"learning_rate": lambda _: rate}
+        return train("a2c", scaled(factor), steps=5, agent_kwargs=arguments, workers=1, **how)
+
+    first = call(logdir=tmp_path)
+    assert_same_results(call(resume=first.folder), first)
+    for change in ({"factor": 2}, {"rate": 0.1}):
+        with pytest.raises(ValueError, match=f"{next(iter(change))} has changed"):
+            call(resume=first.folder, **change)
+
+
+def test_a_digest_follows_contents_and_not_identity():
+    def holder(number):
+        loop = {"numbers": np.arange(number), "generator": np.random.default_rng(), "words": {"a", "b"}}
+        loop["itself"] = loop
+        return loop
+
+    assert digests.of_data(holder(3)) == digests.of_data(holder(3)) != digests.of_data(holder(4))
+
+
+class Waits(Averager):
+    started, may_go_on = threading.Event(), threading.Event()
+
+    def update(self, *step):
+        self.started.set()
+        assert self.may_go_on.wait(60)
+
+
+def test_a_second_resume_is_turned_away_while_the_first_works(tmp_path):
+    first = threading.Thread(target=train, args=(Waits, "KArmed-v0"), kwargs={"steps": 2, "logdir": tmp_path})
+    first.start()
+    assert Waits.started.wait(60)
+    [folder] = tmp_path.iterdir()
+    second = python("-m", "agents.cli", "compare", "--resume", folder, cwd=Path(__file__).parents[3])
+    Waits.may_go_on.set()
+    first.join()
+    assert (second.returncode, "another process is working" in second.stderr) == (2, True)
+    assert load_result(folder)["Waits"].runs == 1
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_damage_anywhere_is_an_error_or_harmless(version, folder, tmp_path):
+    folder = Path(shutil.copytree(STORED / "bandit", tmp_path / "old")) if version == 1 else folder
+    file, whole = folder / "ucb" / "runs-0-2.npz", load_result(folder)["ucb"]
+    content = file.read_bytes()
+    listing = content.index(b"PK\x01\x02")  # Where the names of the members start.
+    rng = np.random.default_rng(0)
+    for place in [*rng.integers(listing, size=40), *rng.integers(listing, len(content), size=160)]:
+        file.write_bytes(content[:place] + bytes([content[place] ^ 0x55]) + content[place + 1 :])
+        try:
+            assert_same_results(load_result(folder)["ucb"], whole)
+        except ValueError as error:
+            assert "damaged" in str(error)
+    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(file, "w") as target:
+        for name in set(source.namelist()) - {"per_run/mean_return.npy"}:
+            target.writestr(name, source.read(name))
+    with pytest.raises(ValueError, match="damaged"):
+        load_result(folder)
+
+
+def lake_from_numpy():
+    return gym.make("FrozenLake-v1", desc=generate_random_map(4, seed=np.random.randint(10**6)))  # noqa: NPY002
+
+
+def lake_from_entropy():
+    return gym.make("FrozenLake-v1", desc=generate_random_map(6, 0.7))
+
+
+def exact_value(agent):
+    return evaluate(agent, agent.env, 1).exact
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_map_drawn_from_a_global_generator_is_the_runs_own(workers, tmp_path):
+    result = train("reinforce", lake_from_numpy, runs=3, steps=300, workers=workers, logdir=tmp_path)
+    assert len(set(result.per_run["best_value"])) == 3
+    for one in (result, load_result(result.folder)["reinforce"]):
+        assert [exact_value(one.agent(run)) for run in range(3)] == pytest.approx(result.per_run["final_value"])
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_map_that_cannot_be_drawn_again_is_kept_or_refused(workers, tmp_path):
+    result = train("reinforce", lake_from_entropy, runs=2, steps=300, workers=workers, logdir=tmp_path)
+    assert exact_value(result.agent(0)) == pytest.approx(result.per_run["final_value"][0])
+    stored = load_result(result.folder)["reinforce"]
+    with pytest.raises(ValueError, match="does not make the problem"):
+        stored.agent(0)
+    with pytest.raises(ValueError, match="cannot be rebuilt"):
+        result.agent(1)
+    np.testing.assert_array_equal(stored.agent(0, lake_from_entropy()).preferences, result.agent(0).preferences)
+
+
+def test_a_maker_that_seldom_differs_is_called_for_each_run_and_one_that_seeds_itself_is_compiled():
+    def seldom():
+        return gym.make("KArmed-v0", means=[random.random() < 0.1], noise=0)
+
+    def seeded():
+        random.seed(0)
+        return seldom()
+
+    assert set(train("ucb", seldom, runs=60, steps=2, workers=1).per_run["mean_reward"]) == {0, 1}
+    assert train("ucb", seeded, steps=2).job().is_compiled

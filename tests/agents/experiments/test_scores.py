@@ -1,0 +1,198 @@
+"""The score is what was learned, and the table claims no more than the runs support."""
+
+import re
+import tracemalloc
+from typing import NamedTuple
+
+import gymnasium as gym
+import matplotlib.figure
+import numpy as np
+import pytest
+
+from agents import UCB, Entrant, EpsilonGreedy, Experiment, KernelAgent, Thompson, compare, evaluate, train
+from agents.evaluation import policy_values
+from agents.experiments import statistics
+from gym_bandits import FiniteMDP, exact
+from tests.helpers import SIGMAS, Averager, assert_mean_is
+
+NO_LIMIT = {"max_episode_steps": -1}
+
+
+def unmodelled(env_id, **arguments):
+    return lambda: gym.wrappers.TransformReward(gym.make(env_id, **arguments), float)
+
+
+def axes():
+    return matplotlib.figure.Figure().subplots()
+
+
+def test_with_no_model_the_trained_policy_is_played_outside_the_budget():
+    result = train("reinforce", "CartPole-v1", steps=15_000)
+    played = evaluate(result.agent(0), "CartPole-v1", 40).returns
+    score = result.per_run["evaluated_return"][0]
+    assert score == pytest.approx(played.mean(), abs=SIGMAS * played.std() * np.sqrt(1 / 20 + 1 / 40))
+    assert score > 1.5 * result.per_run["final_return"][0]
+    assert ("evaluated return" in str(result), result.per_run["steps"][0]) == (True, 15_000)
+
+
+@pytest.mark.parametrize("episodes", [None, 3])
+@pytest.mark.parametrize(("agent", "env_id"), [("reinforce", "WindyGridworld-v0"), ("epsilon-greedy", "KArmed-v0")])
+def test_the_evaluated_return_averages_the_exact_value(agent, env_id, episodes):
+    options = {"runs": 2000, "steps": 3000, "score": "evaluated_return", "evaluation_episodes": episodes}
+    per_run = train(agent, env_id, **options).per_run
+    assert_mean_is(per_run["evaluated_return"] - per_run["final_value"], 0)
+
+
+def test_stopping_after_so_many_steps_does_not_favour_long_episodes():
+    """Half the episodes last 1 step and half 6,000. Each step pays 1, and few fit in 10,000."""
+    mdp = FiniteMDP.from_table([[[(0.5, 0, 1, True), (0.5, 1, 1, False)]], [[(1, 1, 1, False)]]], limit=6000)
+    result = train("random", "Tabular-v0", env_kwargs={"mdp": mdp}, runs=4000, steps=1, score="evaluated_return")
+    assert_mean_is(result.per_run["evaluated_return"], 3000.5)
+
+
+def test_both_loops_evaluate_alike():
+    options = {"runs": 3, "steps": 50, "score": "evaluated_return", "workers": 1}
+    arguments = {"means": [1, 5, 2], "noise": 0}
+    compiled = train("ucb", "KArmed-v0", env_kwargs=arguments, **options)
+    for result in (compiled, train("ucb", unmodelled("KArmed-v0", **arguments), **options)):
+        assert result.per_run["evaluated_return"].tolist() == [5, 5, 5]
+
+
+@pytest.mark.parametrize("agent", [EpsilonGreedy, UCB, Thompson])
+def test_a_learner_of_values_is_scored_by_its_greedy_policy(agent):
+    result = train(agent, "KArmed-v0", steps=12, env_kwargs={"means": [0.9, 1], "noise": 0}, runs=50)
+    knows_best = result.per_run["optimal_action"] > 0
+    np.testing.assert_allclose(result.per_run["final_value"], np.where(knows_best, 1, 0.9))
+    first = result.agent(int(knows_best.argmax()))
+    scored = evaluate(first, first.env, 50)
+    assert (scored.exact, scored.sampled.value, first.predict(0, deterministic=True)[0]) == (1, 1, 1)
+
+
+def test_dqn_is_scored_without_its_exploration():
+    arguments = {"learning_rate": 0.01, "exploration_final_eps": 0.5, "target_update_interval": 20}
+    result = train("dqn", "GridWorld-v0", env_kwargs={"layout": "S.G"}, steps=500, agent_kwargs=arguments)
+    agent = result.agent(0)
+    assert result.per_run["final_value"][0] == evaluate(agent, agent.env, 20).sampled.value == -2
+
+
+def test_thompsons_exact_value_needs_no_integral():
+    train("thompson", "KArmed-v0", runs=2, steps=2)
+    tracemalloc.start()
+    train("thompson", "KArmed-v0", runs=100, steps=2, env_kwargs={"k": 10_000})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e8  # A table for 100 runs is 8 MB, and the integral took a hundred of them, several times.
+
+
+def test_a_stuck_agent_scores_minus_infinity_and_ranks_last(tmp_path):
+    entrants = [Entrant("actor-critic", {"step_size": 1000}, "stuck"), "reinforce"]
+    result = compare(entrants, "GridWorld-v0", env_kwargs=NO_LIMIT, runs=40, steps=3000, logdir=tmp_path)
+    values = result["stuck"].per_run["final_value"]
+    assert (np.isnan(values).any(), np.isneginf(values).mean() > 0.5) == (False, True)
+    assert (result.score, result.summary()["verdict"].tolist()) == ("final_value", ["worse", "highest"])
+    assert ("nan" in str(result), "at -inf" in str(result)) == (False, True)
+    assert result["stuck"].curve("exact/stuck").mean[-1] == np.isneginf(values).mean()
+
+
+def test_a_few_runs_at_minus_infinity_leave_the_rest_readable():
+    options = {"env_kwargs": NO_LIMIT | {"layout": "S.G"}, "runs": 200, "steps": 500, "exact_points": 5}
+    result = train("actor-critic", "GridWorld-v0", agent_kwargs={"step_size": 4}, **options)
+    values = result.per_run["final_value"]
+    assert 0 < np.isneginf(values).sum() < 50
+    assert result.curve("exact/value").mean[-1] == pytest.approx(values[np.isfinite(values)].mean())
+    assert np.isfinite(result._alone().summary()["iqm"][0]) and "nan" not in str(result)
+    ax = result.plot("exact/value", axes())
+    assert np.isfinite(ax.get_ylim()).all() and "−inf" in ax.get_ylabel()
+
+
+def test_a_stuck_agent_ranks_last_with_no_model_too():
+    entrants = [("actor-critic", {"step_size": 1000}), "random"]
+    result = compare(entrants, unmodelled("GridWorld-v0", **NO_LIMIT), runs=4, steps=500, workers=1)
+    assert (result.score, result.summary()["verdict"][1]) == ("evaluated_return", "highest")
+
+
+@pytest.mark.parametrize(("pay", "value"), [(-1, -np.inf), (0, 1)])
+def test_a_policy_that_ends_too_rarely_to_solve_for_still_has_a_score(pay, value):
+    table = [[[(1, 0, pay, False)], [(1, min(state + 1, 2), pay or state == 2, state == 2)]] for state in range(3)]
+    policy = exact.answers.softmax(np.tile([1000.0, 0], (3, 1)))
+    assert policy_values(FiniteMDP.from_table(table), policy) == value
+
+
+@pytest.mark.parametrize(
+    ("env_id", "arguments", "score"),
+    [
+        ("KArmed-v0", {}, "mean_reward"),
+        ("Taxi-v4", {}, "final_value"),
+        ("RandomMDP-v0", {"states": 20_000}, "final_value"),
+        ("RandomMDP-v0", {"states": 40_000}, "evaluated_return"),
+        ("Tabular-v0", NO_LIMIT | {"mdp": FiniteMDP.from_table([[[(1, 0, 1, False)]]])}, "evaluated_return"),
+        ("Blackjack-v1", {}, "evaluated_return"),
+    ],
+)
+def test_the_score_follows_from_the_env_and_never_from_the_runs_or_budget(env_id, arguments, score):
+    for runs, steps in ((1, 10**9), (10**6, 1)):
+        [job] = Experiment(env_id, ["reinforce"], runs, steps, env_kwargs=arguments).checked().jobs()
+        assert job.score == score
+
+
+def test_an_agent_with_no_probabilities_puts_everyone_on_the_evaluated_return():
+    class Kernel(NamedTuple):
+        action: int
+
+        def act(self, step, runs):
+            for run in runs:
+                step.action[run] = self.action
+
+        def update(self, step, runs):
+            pass
+
+    class Right(KernelAgent):
+        def make_kernel(self, random):
+            return Kernel(1)
+
+    result = compare([Right, Averager, "random"], "GridWorld-v0", env_kwargs={"layout": "S.G"}, steps=5, workers=1)
+    assert (result.score, result["Right"].per_run["evaluated_return"][0]) == ("evaluated_return", -2)
+
+
+def test_a_score_that_was_asked_for_never_gives_way():
+    result = train("reinforce", "WindyGridworld-v0", runs=3, steps=5, score="final_return")
+    assert "final return" in str(result) and "finished no episode scores -inf" in str(result)
+
+
+def test_runs_that_never_updated_are_counted():
+    result = train("reinforce", "CliffWalking-v1", runs=100, steps=5000)
+    waiting = result.per_run["episodes"] == 0
+    assert 20 < waiting.sum() < 80
+    np.testing.assert_array_equal(result.per_run["never_updated"], waiting)
+    assert re.search(rf"never updated.*\| {waiting.sum()}\b", str(result), re.DOTALL)
+    entrants = [("a2c", {"n_steps": 50}), ("reinforce", {"episodes_per_update": 9}), "exact-gradient", "ucb"]
+    assert compare(entrants, "KArmed-v0", episodes=8, workers=1).summary()["never_updated"].tolist() == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("runs", [6, 30, 200])
+def test_no_band_leaves_the_values_seen(runs):
+    """Some runs collapse to −1,000, and no return is above −3."""
+    result = train("reinforce", "ShortCorridor-v0", runs=runs, steps=3000, agent_kwargs={"step_size": 0.002})
+    for tag in ("exact/value", "rollout/ep_rew_mean"):
+        assert -1000.001 < result.curve(tag).low.min() <= result.curve(tag).high.max() <= -3
+    ax = result.plot("rollout/ep_rew_mean", axes())
+    [drawn] = ax.collections
+    assert len(drawn.get_paths()) == (runs if runs < 30 else 1)
+
+
+@pytest.mark.parametrize("runs", [6, 30, 100, 1000])
+@pytest.mark.parametrize("failing", [0.03, 0.15, 0.5])
+def test_a_printed_interval_is_seldom_wrong_about_skewed_runs(runs, failing):
+    """Unless no run fails at all, which no method can see past."""
+    rng = np.random.default_rng(0)
+    samples = rng.normal(0, 0.01, (2000, runs)) - (rng.random((2000, runs)) < failing)
+    estimates = [statistics.reported_mean(sample) for sample in samples if runs < 30 or sample.min() < -0.5]
+    wrong = np.mean(["±" in str(one) and not one.low < -failing < one.high for one in estimates])
+    assert wrong <= (0.05 + SIGMAS * np.sqrt(0.05 * 0.95 / len(estimates)) if runs >= 30 else 0)
+
+
+def test_few_runs_print_their_range_and_no_coverage():
+    result = train("ucb", "KArmed-v0", runs=6, steps=50)
+    scores = result.per_run["mean_reward"]
+    assert f"({scores.min():.4g} to {scores.max():.4g})" in str(result)
+    assert "95%" not in str(result)
