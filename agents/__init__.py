@@ -7,10 +7,15 @@ import gym_bandits  # noqa: F401 (registers the env ids)
 
 if TYPE_CHECKING:
     from agents.actor_critic import ActorCritic as ActorCritic
-    from agents.bandit_agent import BanditAgent as BanditAgent
-    from agents.base import Agent as Agent
+    from agents.analysis.bias import check_bias as check_bias
+    from agents.analysis.estimators import compare_estimators as compare_estimators
+    from agents.analysis.evaluation import evaluate as evaluate
+    from agents.core.bandit_agent import BanditAgent as BanditAgent
+    from agents.core.base import Agent as Agent
+    from agents.core.kernel_agent import KernelAgent as KernelAgent
+    from agents.core.loading import load as load
+    from agents.core.online import OnlineAgent as OnlineAgent
     from agents.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
-    from agents.evaluation import evaluate as evaluate
     from agents.exact_gradient import ExactGradient as ExactGradient
     from agents.experiments.api import compare as compare
     from agents.experiments.api import load_result as load_result
@@ -18,40 +23,35 @@ if TYPE_CHECKING:
     from agents.experiments.api import run as run
     from agents.experiments.api import sweep as sweep
     from agents.experiments.api import train as train
-    from agents.experiments.bias import check_bias as check_bias
-    from agents.experiments.estimators import compare_estimators as compare_estimators
-    from agents.experiments.experiment import Entrant as Entrant
-    from agents.experiments.experiment import Experiment as Experiment
+    from agents.experiments.plan.experiment import Entrant as Entrant
+    from agents.experiments.plan.experiment import Experiment as Experiment
     from agents.gradient_bandit import GradientBandit as GradientBandit
-    from agents.kernel_agent import KernelAgent as KernelAgent
-    from agents.online import OnlineAgent as OnlineAgent
     from agents.random_agent import RandomAgent as RandomAgent
     from agents.reinforce import Reinforce as Reinforce
-    from agents.saving import load as load
     from agents.sb3 import SB3Agent as SB3Agent
     from agents.thompson import Thompson as Thompson
     from agents.ucb import UCB as UCB
 
 _MODULES = {
     "ActorCritic": "actor_critic",
-    "Agent": "base",
-    "BanditAgent": "bandit_agent",
-    "Entrant": "experiments.experiment",
+    "Agent": "core.base",
+    "BanditAgent": "core.bandit_agent",
+    "Entrant": "experiments.plan.experiment",
     "EpsilonGreedy": "epsilon_greedy",
     "ExactGradient": "exact_gradient",
-    "Experiment": "experiments.experiment",
+    "Experiment": "experiments.plan.experiment",
     "GradientBandit": "gradient_bandit",
-    "KernelAgent": "kernel_agent",
-    "OnlineAgent": "online",
+    "KernelAgent": "core.kernel_agent",
+    "OnlineAgent": "core.online",
     "RandomAgent": "random_agent",
     "Reinforce": "reinforce",
     "SB3Agent": "sb3",
     "Thompson": "thompson",
     "UCB": "ucb",
-    "check_bias": "experiments.bias",
-    "compare_estimators": "experiments.estimators",
-    "evaluate": "evaluation",
-    "load": "saving",
+    "check_bias": "analysis.bias",
+    "compare_estimators": "analysis.estimators",
+    "evaluate": "analysis.evaluation",
+    "load": "core.loading",
 } | dict.fromkeys(["compare", "load_result", "resume", "run", "sweep", "train"], "experiments.api")
 __all__ = list(_MODULES)
 

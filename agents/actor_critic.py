@@ -4,14 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.kernel_agent import KernelAgent
-from agents.loop import Step
-from agents.policies import choose, initial_preferences, score, softmax
+from agents.core.loop import Step
+from agents.estimators import critics
+from agents.parts import optimizers
+from agents.policies.agent import PolicyAgent
+from agents.policies.policy import StepPolicy
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
 from gym_bandits.envs import TabularEnv
-from gym_bandits.exact import answers
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
 
@@ -23,65 +24,76 @@ def td_target(reward: Any, gamma: float, next_value: Any, terminated: Any) -> An
 
 
 class ActorCriticKernel(NamedTuple):
-    preferences: Array  # [run, observation, action]
-    values: Array  # [run, observation]
+    policy: StepPolicy
+    critic: critics.Critic
+    optimizer: Any
     discount: Array  # γᵗ: [run]
-    scratch_policy: Array  # [run, action]
     step_size: float
-    value_step_size: float
     gamma: float
     discount_steps: bool
     random: Streams
 
     def look(self, step: Step, runs: range) -> None:
         for run in runs:
-            softmax(self.preferences[run, step.observation[run]], self.scratch_policy[run])
+            self.policy.look(step, run)
 
     def act(self, step: Step, runs: range) -> None:
         for run in runs:
-            step.action[run] = choose(self.scratch_policy[run], self.random.uniform(run))
+            self.policy.act(step, run, self.random)
 
     def update(self, step: Step, runs: range) -> None:
+        """δ = R + γ v(S') − v(S); w += αʷ δ ∇v(S); θ += α γᵗ δ ∇ log π(A|S)."""
         for run in runs:
-            here, next_value = step.observation[run], self.values[run, step.next_observation[run]]
-            error = td_target(step.reward[run], self.gamma, next_value, step.terminated[run]) - self.values[run, here]
-            self.values[run, here] += self.value_step_size * error
+            here, next_value = step.observation[run], self.critic.value(run, step.next_observation[run])
+            error = td_target(step.reward[run], self.gamma, next_value, step.terminated[run]) - self.critic.value(
+                run, here
+            )
+            self.critic.correct(run, here, error)
             self.discount[run] = self.discount[run] * self.gamma if self.discount_steps and step.age[run] else 1.0
-            for action in range(self.preferences.shape[2]):
-                direction = score(action == step.action[run], self.scratch_policy[run, action])
-                self.preferences[run, here, action] += self.step_size * self.discount[run] * error * direction
+            self.policy.add_gradient(run, step, run, self.discount[run] * error, 0.0)
+            self.optimizer.ascend(run, self.policy.function, self.step_size)
+            self.policy.function.adapt(run, here)
+
+    def resume(self, runs: range) -> None:
+        self.policy.resume(runs)
 
     def probabilities(self, observations: Array) -> Array:
-        return answers.softmax(self.preferences[:, observations])
+        return self.policy.probabilities(observations)
+
+    def stored(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in ("policy", "critic", "discount", "random")}
+        return own | {"optimizer": optimizers.stored_with(self.optimizer, self.policy.function)}
 
 
-class ActorCritic(KernelAgent):
-    """Moves the policy after every step, by the error δ = R + γ v(S') − v(S) of a table of values.
+class ActorCritic(PolicyAgent):
+    """Moves the policy after every step, by the error δ = R + γ v(S') − v(S) of a critic of the same kind.
 
-    Where states look alike that error is biased, and on the short corridor it drives the policy into a wall. Such an
-    env is refused unless `allow_aliasing` is set.
+    Both steps are 0.1 for a table or a linear policy. A network follows Adam, with smaller ones.
+    Where states look alike δ is biased, and on the short corridor it drives the policy into a wall. Such an env is
+    refused unless `allow_aliasing` is set.
     """
-
-    optimizer_name = "plain ascent"
 
     def __init__(
         self,
         env: Env | str,
-        step_size: float = 0.1,
-        value_step_size: float = 0.1,
+        step_size: float | None = None,
+        value_step_size: float | None = None,
         gamma: float = 1.0,
         discount_steps: bool = True,
         initial_policy: Any = None,
         allow_aliasing: bool = False,
         seed: int | None = None,
+        policy: str | None = None,
+        features: Any = None,
+        hidden: tuple[int, ...] = (32,),
     ) -> None:
-        super().__init__(env, seed)
-        self.step_size = checks.positive("step_size", step_size)
-        self.value_step_size = checks.number("value_step_size", value_step_size, 0, 1)
+        super().__init__(env, policy, features, hidden, initial_policy, seed)
+        usual_step, usual_value_step = (3e-4, 0.01) if self.policy == "mlp" else (0.1, 0.1)
+        self.step_size = checks.positive("step_size", checks.given(step_size, usual_step))
+        self.value_step_size = checks.number("value_step_size", checks.given(value_step_size, usual_value_step), 0, 1)
         self.gamma = checks.number("gamma", gamma, 0, 1)
         self.discount_steps = checks.flag("discount_steps", discount_steps)
-        initial_preferences(initial_policy, self.observation_count, self.action_count)
-        self.initial_policy = initial_policy
+        self._settle(step_size=self.step_size, value_step_size=self.value_step_size)
         core = self.env.unwrapped
         if not checks.flag("allow_aliasing", allow_aliasing) and isinstance(core, TabularEnv) and core.mdp.aliased:
             raise ValueError(
@@ -90,24 +102,27 @@ class ActorCritic(KernelAgent):
             )
 
     @property
-    def preferences(self) -> Array:
-        """[observation, action]"""
-        return np.asarray(self.kernel.preferences[0])
+    def optimizer(self) -> str:
+        return "adam" if self.policy == "mlp" else "sgd"
+
+    @property
+    def optimizer_name(self) -> str:
+        return optimizers.NAMES[self.optimizer]
 
     @property
     def values(self) -> Array:
-        """[observation]"""
-        return np.asarray(self.kernel.values[0])
+        """A table's v, as [observation]."""
+        return np.asarray(self.kernel.critic.values[0])
 
     def make_kernel(self, random: Streams) -> ActorCriticKernel:
-        runs, observations, actions = random.runs, self.observation_count, self.action_count
+        function, head, _ = self.make_policy(random)
+        policy = StepPolicy.of(function, head, rows=1)
         return ActorCriticKernel(
-            preferences=np.tile(initial_preferences(self.initial_policy, observations, actions), (runs, 1, 1)),
-            values=np.zeros((runs, observations)),
-            discount=np.ones(runs),
-            scratch_policy=np.zeros((runs, actions)),
+            policy=policy,
+            critic=critics.make_critic(self, random, self.value_step_size),
+            optimizer=optimizers.make_optimizer(self.optimizer, policy.function),
+            discount=np.ones(random.runs),
             step_size=self.step_size,
-            value_step_size=self.value_step_size,
             gamma=self.gamma,
             discount_steps=self.discount_steps,
             random=random,

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from agents import spaces
-from agents.base import sample
-from agents.online import OnlineAgent, checked_reward
-from agents.policies import initial_preferences
+from agents.core import spaces
+from agents.core.base import sample
+from agents.core.online import OnlineAgent
+from agents.core.stepping import checked_reward
+from agents.policies.softmax import initial_preferences
 from gym_bandits import checks, exact
 from gym_bandits.checks import Array
 from gym_bandits.exact.answers import softmax
@@ -19,8 +20,6 @@ class ExactGradient(OnlineAgent):
 
     Gradients differ by many orders between envs, so by default α is 0.1, cut so that no preference moves by over 0.1.
     """
-
-    optimizer_name = "plain ascent"
 
     def __init__(
         self,
@@ -52,6 +51,10 @@ class ExactGradient(OnlineAgent):
             gradient = exact.gradient(self._mdp, self.preferences, self.gamma, self.natural)
             moved = self.preferences + (self.step_size or 0.1 / max(1, np.abs(gradient).max())) * gradient
             self.preferences = moved.clip(-checks.LARGEST, checks.LARGEST)
+
+    @property
+    def optimizer_name(self) -> str:
+        return "plain ascent"
 
     @property
     def has_updated(self) -> bool:

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.bandit_agent import BanditAgent
-from agents.loop import Step
-from agents.policies import score
-from agents.softmax_block import SoftmaxBlock
+from agents.core.bandit_agent import BanditAgent
+from agents.core.loop import Step
+from agents.policies.softmax import score
+from agents.policies.softmax_block import SoftmaxBlock
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
@@ -29,9 +29,11 @@ class GradientBanditKernel(NamedTuple):
     policy: SoftmaxBlock
     scratch_baseline: Array  # [run]
     step_size: float
-    constant_baseline: float  # NaN where the baseline is a mean.
-    inclusive: bool
-    baseline_step_size: float  # 0 for the plain average.
+    baseline_is_constant: bool
+    constant_baseline: float
+    includes_this_reward: bool
+    favours_recent_rewards: bool
+    baseline_step_size: float
     random: Streams
 
     def look(self, step: Step, runs: range) -> None:
@@ -54,7 +56,7 @@ class GradientBanditKernel(NamedTuple):
 
     def find_baseline(self, step: Step, runs: range, baseline: Array) -> None:
         """B for this pull. The running mean then takes the reward in."""
-        if not np.isnan(self.constant_baseline):
+        if self.baseline_is_constant:
             for run in runs:
                 baseline[run] = self.constant_baseline
             return
@@ -62,14 +64,20 @@ class GradientBanditKernel(NamedTuple):
             here, reward = (self.context(step, run), run), step.reward[run]
             pulls, mean = self.pulls[here] + 1, self.mean_reward[here]
             before = reward if pulls == 1 else mean
-            after = before + (self.baseline_step_size or 1 / pulls) * (reward - before)
-            self.pulls[here], self.mean_reward[here], baseline[run] = pulls, after, after if self.inclusive else before
+            after = before + (self.baseline_step_size if self.favours_recent_rewards else 1 / pulls) * (reward - before)
+            self.pulls[here], self.mean_reward[here] = pulls, after
+            baseline[run] = after if self.includes_this_reward else before
 
     def context(self, step: Step, run: int) -> int:
         return 0
 
     def probabilities(self, observations: Array) -> Array:
         return softmax(self.preferences[observations].transpose(2, 0, 1))
+
+    def stored(self) -> dict[str, Any]:
+        """The first run's."""
+        learned = {name: getattr(self, name)[..., 0] for name in ("preferences", "mean_reward", "pulls")}
+        return learned | {"random": self.random}
 
 
 class PerContextKernel(GradientBanditKernel):
@@ -85,8 +93,6 @@ class GradientBandit(BanditAgent):
     `baseline` is "mean" (of earlier rewards), "mean_inclusive" (with this one, as in the book's plots), "none" or a
     number. `baseline_step_size` makes the mean favour recent rewards, for arms that drift.
     """
-
-    optimizer_name = "plain ascent"
 
     def __init__(
         self,
@@ -107,13 +113,16 @@ class GradientBandit(BanditAgent):
         self.baseline_step_size = None if rate is None else checks.positive("baseline_step_size", rate, 1)
 
     @property
+    def optimizer_name(self) -> str:
+        return "plain ascent"
+
+    @property
     def preferences(self) -> Array:
         """H, as [context, arm]."""
         return np.asarray(self.kernel.preferences[..., 0])
 
     def make_kernel(self, random: Streams) -> GradientBanditKernel:
         contexts, arms, runs = self.observation_count, self.action_count, random.runs
-        named = 0.0 if self.baseline == "none" else np.nan
         return (GradientBanditKernel if contexts == 1 else PerContextKernel)(
             preferences=np.zeros((contexts, arms, runs)),
             mean_reward=np.zeros((contexts, runs)),
@@ -121,8 +130,10 @@ class GradientBandit(BanditAgent):
             policy=SoftmaxBlock.blank(arms, runs),
             scratch_baseline=np.zeros(runs),
             step_size=self.step_size,
-            constant_baseline=named if isinstance(self.baseline, str) else self.baseline,
-            inclusive=self.baseline == "mean_inclusive",
+            baseline_is_constant=self.baseline not in ("mean", "mean_inclusive"),
+            constant_baseline=0.0 if isinstance(self.baseline, str) else self.baseline,
+            includes_this_reward=self.baseline == "mean_inclusive",
+            favours_recent_rewards=self.baseline_step_size is not None,
             baseline_step_size=self.baseline_step_size or 0.0,
             random=random,
         )

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.spaces import Box
 
-from agents import spaces
-from agents.kernel_agent import KernelAgent
-from agents.loop import Step
+from agents.core import spaces
+from agents.core.kernel_agent import KernelAgent
+from agents.core.loop import Step
 from gym_bandits.checks import Array
 from gym_bandits.streams import Streams
 
@@ -32,12 +33,23 @@ class RandomAgent(KernelAgent):
     def make_kernel(self, random: Streams) -> RandomKernel:
         return RandomKernel(self.action_count, random)
 
-    def _count_rows(self) -> int:
-        return 1
+    def _reader(self) -> spaces.Reader:
+        self._require_discrete_actions()
+        return super()._reader() if isinstance(self.observation_space, Box) else _Unseen(self.observation_space)
 
-    def _row(self, observation: Any) -> int:
+
+class _Unseen:
+    count = 1
+
+    def __init__(self, space: Any) -> None:
+        self._space = space
+
+    def encode(self, observation: Any) -> int:
         return 0
 
-    def _rows(self, observation: Any) -> Array:
-        batch = spaces.unbatch(self.observation_space, observation)
-        return np.zeros(() if batch is None else len(batch), int)
+    def encode_all(self, observation: Any) -> tuple[Array, bool]:
+        batch = spaces.unbatch(self._space, observation)
+        return self.blank(1 if batch is None else len(batch)), batch is not None
+
+    def blank(self, runs: int) -> Array:
+        return np.zeros(runs, np.uint32)

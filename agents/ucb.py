@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.action_values import ActionValues
-from agents.bandit_agent import BanditAgent
-from agents.loop import Step
-from agents.policies import best_probabilities, choose_best
+from agents.core.bandit_agent import BanditAgent
+from agents.core.loop import Step
+from agents.parts.action_values import ActionValues
+from agents.policies.softmax import best_probabilities, choose_best
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline

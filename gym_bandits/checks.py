@@ -1,5 +1,6 @@
 """Argument checks. Compiled code checks nothing, so every public value passes through here first."""
 
+import decimal
 import difflib
 import math
 import numbers
@@ -16,6 +17,7 @@ LARGEST = 1e50  # Sums of squares of such numbers stay far from overflow.
 MOST_CELLS = 20_000_000  # Entries in one model or in one run's table.
 MOST_STEPS = 10**12
 MOST_SEED = 2**63 - 1
+ROUNDING = 2e-3  # How far from 1 probabilities may sum: enough for a few that were written to three decimals.
 
 
 def number(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) -> float:
@@ -36,6 +38,24 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
         value = int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
     if type(value) is not int or not low <= value <= high:
         raise ValueError(f"{name} must be a whole number from {low:,} to {high:,}, not {reprlib.repr(value)}")
+    return value
+
+
+def given(value: Any, default: Any) -> Any:
+    return default if value is None else value
+
+
+def unwrapped(value: Any) -> Any:
+    """The number within an array, tensor or list that holds just one. Anything else comes back as it is."""
+    if isinstance(value, np.generic):
+        return value.item()
+    while not isinstance(value, int | float):
+        if isinstance(value, list | tuple) and len(value) == 1:
+            value = value[0]
+        elif hasattr(value, "item") and math.prod(getattr(value, "shape", (0,))) == 1 and value.item() is not value:
+            value = value.item()
+        else:
+            return float(value) if isinstance(value, decimal.Decimal) else value
     return value
 
 
@@ -97,12 +117,20 @@ def whole(name: str, value: Any, low: int, high: int) -> Array:
 
 def distribution(name: str, value: Any) -> Array:
     """Probabilities along the last axis, rescaled so that rounding in the input leaves no trace."""
-    array = np.atleast_1d(finite(name, value, 0, 1 + 1e-6))
+    array = np.atleast_1d(finite(name, without_noise(floats(name, value)), 0, 1 + ROUNDING))
     totals = array.sum(-1)
-    for index in np.argwhere(np.abs(totals - 1) > 1e-6)[:1]:
+    if (wrong := np.abs(totals - 1) > ROUNDING).any():
+        index = np.argwhere(wrong)[0]
         raise ValueError(f"{name}{index.tolist() or ''} must sum to 1, not {totals[tuple(index)]:.9g}")
     array /= totals[..., None]
     return array
+
+
+def without_noise(probabilities: Array) -> Array:
+    """One that was computed as 1 less the others may come out just below 0."""
+    if probabilities.size and probabilities.min() < 0:
+        return np.where((probabilities < 0) & (probabilities > -1e-6), 0, probabilities)
+    return probabilities
 
 
 def fits(what: str, *sizes: int, most: int = MOST_CELLS) -> None:

@@ -1,13 +1,14 @@
 """What can be known about an env from outside: its time limit, and whether a table or kernel truly describes it."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from gym_bandits.envs import BanditEnv, KernelEnv, TabularEnv
+from gym_bandits.envs import BanditEnv, KernelEnv, TabularEnv, cartpole
 from gym_bandits.mdp import FiniteMDP
 
 Env = gym.Env[Any, Any]
@@ -22,6 +23,7 @@ _TOY_TEXT = {
     f"gymnasium.envs.toy_text.{name}"
     for name in ("frozen_lake.FrozenLakeEnv", "cliffwalking.CliffWalkingEnv", "taxi.TaxiEnv")
 }
+_CARTPOLE = "gymnasium.envs.classic_control.cartpole.CartPoleEnv"
 
 
 def wrappers(env: Env) -> Iterator[Any]:
@@ -48,6 +50,11 @@ def is_bare(env: Env) -> bool:
     return standard and not _patched(env.unwrapped) and env.render_mode != "human"
 
 
+def is_bare_bandit(env: Env) -> bool:
+    core = env.unwrapped
+    return isinstance(core, KernelEnv) and core.is_bandit and is_bare(env)
+
+
 def kernel_env(env: Env) -> KernelEnv | None:
     """A `KernelEnv` that may be stepped in place of `env`, if there is one."""
     core = env.unwrapped
@@ -55,7 +62,14 @@ def kernel_env(env: Env) -> KernelEnv | None:
         return None
     if isinstance(core, KernelEnv):
         return core if _keeps(core, KernelEnv, "step", "reset") else None
+    if _is_plain_cartpole(core):
+        return cartpole.CartPoleEnv()
     return TabularEnv(_table(core)) if _has_table(core) else None
+
+
+def state_name(env: Env) -> str:
+    """The attribute of a Gymnasium env that holds what the kernel standing in for it calls `state`."""
+    return "s" if _has_table(env.unwrapped) else "state"
 
 
 def why_no_model(env: Env) -> str | None:
@@ -106,6 +120,7 @@ def position(env: Env) -> str:
     marks.append(core._np_random and core._np_random.bit_generator.state)
     marks.append(core.kernel.random.counters.tolist() if isinstance(core, KernelEnv) and core.kernel else None)
     marks.append(int(core.s) if _has_table(core) and hasattr(core, "s") else None)
+    marks += [np.asarray(vars(core)["state"]).tolist()] if _name(core) == _CARTPOLE else []
     return hashlib.sha256(repr(marks).encode()).hexdigest()
 
 
@@ -121,8 +136,24 @@ def _keeps(core: Any, base: type, *methods: str) -> bool:
     return isinstance(core, base) and all(getattr(type(core), name) is getattr(base, name) for name in methods)
 
 
+def _is_gymnasiums(core: Any, names: Container[str]) -> bool:
+    """Whether it is one of these classes, with the methods that it came with."""
+    methods = type(core).step, type(core).reset
+    return _name(core) in names and all(
+        getattr(one, "__globals__", {}).get("__name__") == type(core).__module__ for one in methods
+    )
+
+
 def _has_table(core: Any) -> bool:
-    return _name(core) in _TOY_TEXT and not getattr(core, "fickle_passenger", False)
+    return _is_gymnasiums(core, _TOY_TEXT) and not getattr(core, "fickle_passenger", False)
+
+
+def _is_plain_cartpole(core: Any) -> bool:
+    if not _is_gymnasiums(core, [_CARTPOLE]):
+        return False
+    plain = cartpole.CartPoleEnv()
+    has_settings = all(np.array_equal(vars(core).get(name), value) for name, value in cartpole.SETTINGS.items())  # type: ignore[arg-type]
+    return has_settings and (core.observation_space, core.action_space) == (plain.observation_space, plain.action_space)
 
 
 def _table(core: Any) -> FiniteMDP:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gym_bandits import checks, maps
+from gym_bandits import arrays, checks, maps
 from gym_bandits.checks import LARGEST, Array
 
 _OUTCOME_FIELDS = ("state", "action", "probability", "next_state", "reward", "terminated", "reward_std")
@@ -70,15 +70,19 @@ class FiniteMDP:
         states, actions = int(state.max()) + 1, int(action.max()) + 1
         checks.fits("states × actions", states, actions)
 
-        ranges = {"probability": (0, 1 + 1e-6), "next_state": (0, states - 1), "terminated": (0, 1)}
+        columns["probability"] = checks.without_noise(columns["probability"])
+        ranges = {"probability": (0, 1 + checks.ROUNDING), "next_state": (0, states - 1), "terminated": (0, 1)}
         for name, (low, high) in (ranges | {"reward": (-LARGEST, LARGEST), "reward_std": (0, LARGEST)}).items():
             column, whole = columns[name], name in ("next_state", "terminated")
-            for i in np.flatnonzero(~((column >= low) & (column <= high)) | (whole & (column != np.floor(column))))[:1]:
+            wrong = ~((column >= low) & (column <= high)) | (whole & (column != np.floor(column)))
+            if wrong.any():
+                i = wrong.argmax()
                 check: Any = checks.integer if whole else checks.number
                 check(f"state {state[i]}, action {action[i]}: {name}", column[i], low, high)
         pair = state * actions + action
         totals = np.bincount(pair, columns["probability"], states * actions)
-        for i in np.flatnonzero(np.abs(totals - 1) > 1e-6)[:1]:
+        if (wrong := np.abs(totals - 1) > checks.ROUNDING).any():
+            i = wrong.argmax()
             raise ValueError(f"state {i // actions}, action {i % actions}: probabilities sum to {totals[i]:.9g}, not 1")
 
         # Totals within rounding of 1 are left alone, so that rebuilding a model gives the same bits.
@@ -91,32 +95,25 @@ class FiniteMDP:
 
     @classmethod
     def from_arrays(
-        cls, transitions: Any, rewards: Any, start: Any = 0, terminal: Any = (), reward_std: Any = 0.0, **options: Any
+        cls,
+        transitions: Any,
+        rewards: Any,
+        start: Any = 0,
+        terminal: Any = (),
+        reward_std: Any = 0.0,
+        action_first: bool = False,
+        **options: Any,
     ) -> Self:
-        """From `transitions[state, action, next_state]`, and `rewards` of that shape or `[state, action]`.
+        """From `transitions[state, action, next_state]`, and `rewards` of that shape, `[state, action]` or `[state]`.
 
-        Entering a state listed in `terminal` ends the episode. Those states' own rows are ignored.
+        Either may be sparse, or a list of sparse matrices. Entering a state listed in `terminal` ends the episode, and
+        those states' own rows are ignored.
+
+        pymdptoolbox writes `[action, state, next_state]`. For that, pass `action_first=True`: with as many actions as
+        states, nothing else can tell the two orders apart. Rewards with two axes stay `[state, action]`.
         """
-        transitions = checks.floats("transitions", transitions)
-        if transitions.ndim != 3 or transitions.shape[0] != transitions.shape[2]:
-            raise ValueError(f"transitions must have shape [state, action, next_state], not {transitions.shape}")
-        ends = np.zeros(len(transitions), bool)
-        is_mask = checks.floats("terminal", terminal).shape == ends.shape and np.asarray(terminal).dtype == bool
-        ends[terminal if is_mask else checks.whole("terminal", terminal, 0, len(ends) - 1)] = True
-        transitions[ends] = 0
-        transitions[ends, :, ends] = 1
-        listed = transitions != 0
-        listed[..., 0] |= ~listed.any(-1)  # Keeps an empty row in sight of the checks.
-        state, action, next_state = np.nonzero(listed)
-
-        def by_outcome(name: str, value: Any) -> Array:
-            array = checks.floats(name, value)
-            if array.shape not in ((), listed.shape[:2], listed.shape):
-                raise ValueError(f"{name} must have shape {listed.shape[:2]} or {listed.shape}, not {array.shape}")
-            return np.where(ends[state], 0.0, array[(state, action, next_state)[: array.ndim]])
-
-        reward, spread = by_outcome("rewards", rewards), by_outcome("reward_std", reward_std)
-        return cls(state, action, transitions[listed], next_state, reward, ends[next_state], spread, start, **options)
+        columns = arrays.outcomes(transitions, rewards, terminal, reward_std, checks.flag("action_first", action_first))
+        return cls(**columns, start=start, **options)
 
     @classmethod
     def from_table(cls, table: Any, start: Any = 0, **options: Any) -> Self:
@@ -126,7 +123,7 @@ class FiniteMDP:
             for action, outcomes in _items(f"state {state}", actions) or [(0, [])]:
                 place = f"state {state}, action {action}"
                 for _, outcome in _items(place, outcomes) or [(0, (0, state, 0, True))]:
-                    if not isinstance(outcome, Sequence | np.ndarray) or len(outcome) != 4:
+                    if not (type(outcome) is tuple or isinstance(outcome, Sequence | np.ndarray)) or len(outcome) != 4:
                         raise ValueError(f"{place}: {outcome!r} is not (probability, next_state, reward, terminated)")
                     rows.append((state, action, *outcome))
         if not rows:
@@ -212,6 +209,8 @@ def distances(tails: Array, heads: Array, sources: Array) -> Array:
 
 
 def _items(name: str, entries: Any) -> list[tuple[Any, Any]]:
+    if type(entries) is list:  # Asking the abstract classes would take most of the time of reading a table.
+        return list(enumerate(entries))
     if isinstance(entries, str) or not isinstance(entries, Mapping | Sequence | np.ndarray):
         raise ValueError(f"{name} must be a dict or a list, not {entries!r}")
     return list(entries.items() if isinstance(entries, Mapping) else enumerate(entries))

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gym_bandits.arithmetic import float_from_bits
 from gym_bandits.checks import Array
 from gym_bandits.compiled import entry, inline
+from gym_bandits.compiled.arithmetic import float_from_bits
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)

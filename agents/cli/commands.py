@@ -14,14 +14,19 @@ from typing import Any
 import gymnasium as gym
 
 import agents
-from agents import registry
+from agents.analysis import statistics
 from agents.cli.parser import value
-from agents.experiments import api, experiment_file, scheduling, storage, tables
-from agents.experiments.comparison import Comparison
-from agents.experiments.experiment import Entrant, Experiment, naming
-from agents.experiments.progress import say
-from agents.experiments.settings import plain, spell
-from agents.files import write_atomically
+from agents.core import loading, making
+from agents.core.files import write_atomically
+from agents.core.names import AGENTS, SB3_NAMES
+from agents.experiments import api
+from agents.experiments.plan import experiment_file
+from agents.experiments.plan.experiment import Entrant, Experiment, naming
+from agents.experiments.plan.settings import plain, spell
+from agents.experiments.results.comparison import Comparison
+from agents.experiments.run import scheduling, storage
+from agents.experiments.run.progress import say
+from agents.report import tables
 from gym_bandits import checks
 
 
@@ -54,8 +59,6 @@ def reproduce(options: Namespace) -> int:
 
 
 def gradients(options: Namespace) -> int:
-    from agents.experiments import plots
-
     env, policy = _env(options), options.policy
     if options.load:
         policy = agents.load(options.load, env).policy_table()
@@ -63,7 +66,7 @@ def gradients(options: Namespace) -> int:
     _print(result.tables())
     folder = storage.fresh_folder(options.logdir, f"gradients-{options.env[0]}")
     write_atomically(folder / "gradients.csv", tables.records_as_csv(result.records()))
-    write_atomically(folder / "gradients.png", plots.estimators_png(result, options.env[0]))
+    write_atomically(folder / "gradients.png", result.png(options.env[0]))
     say(f"Plot: {folder / 'gradients.png'}")
     return 0
 
@@ -76,9 +79,9 @@ def evaluate(options: Namespace) -> int:
         rows.append([label, str(result.sampled), exact, f"{result.truncated:.1%}"])
         estimates.append(result.sampled)
         figures = {"return": result.sampled, "exact_value": result.exact, "truncated": result.truncated}
-        records.append(tables.spread_estimates({"agent": label} | figures))
+        records.append(statistics.spread({"agent": label} | figures))
     title = f"The first run's agent, on {len(result.returns):,} fresh episodes"
-    notes = [*tables.interval_notes(estimates, "episodes"), "An episode is cut short at the time limit."]
+    notes = [*statistics.notes_on(estimates, "episodes"), "An episode is cut short at the time limit."]
     _print([tables.Table(title, ["agent", "sampled return", "exact value", "cut short"], rows, notes)])
     folder = storage.fresh_folder(options.logdir, "evaluation")
     write_atomically(folder / "evaluation.csv", tables.records_as_csv(records))
@@ -88,13 +91,13 @@ def evaluate(options: Namespace) -> int:
 
 def listing(options: Namespace) -> int:
     envs = [
-        [name, _arguments(creator := registry.creator_of(spec)), _summary(creator)]
+        [name, _arguments(creator := making.creator_of(spec)), _summary(creator)]
         for name, spec in gym.registry.items()
         if str(spec.entry_point).startswith("gym_bandits.")
     ]
-    ours = {name: registry.agent_class(name) for name in registry.AGENTS if name not in registry.SB3_NAMES}
+    ours = {name: loading.agent_class(name) for name in AGENTS if name not in SB3_NAMES}
     learners = [[name, _arguments(cls), _summary(cls)] for name, cls in ours.items()]
-    learners += [[name, "SB3's own", f"Stable-Baselines3's {name.upper()}."] for name in registry.SB3_NAMES]
+    learners += [[name, "SB3's own", f"Stable-Baselines3's {name.upper()}."] for name in SB3_NAMES]
     figures = [[name, experiment_file.read(path).title] for name, path in experiment_file.figures().items()]
     _print(
         [
@@ -153,9 +156,9 @@ def _seed(options: Namespace) -> Any:
 def _env(options: Namespace) -> Any:
     scheduling.worker_count(options.workers)
     for module in options.imports:
-        registry.user_module(module)
+        making.user_module(module)
     with naming("env"):
-        return options.env and registry.make_env(registry.env_source(options.env[0]), _keywords(options.env[1:]))
+        return options.env and making.make_env(making.env_source(options.env[0]), _keywords(options.env[1:]))
 
 
 def _saved_agents(path: Path, env: Any) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Many runs: planning, scheduling, recording, storage, statistics, TensorBoard and plots."""
+"""Many runs. `plan`, `run` and `results` each know only the ones before them, and `api` joins them."""

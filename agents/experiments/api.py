@@ -8,16 +8,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, cast
 
-from agents import registry
-from agents.experiments import cluster, experiment_file, scheduling, storage, sweeps
-from agents.experiments.comparison import Comparison
-from agents.experiments.experiment import Entrant, Experiment, naming
-from agents.experiments.job import Job
-from agents.experiments.progress import showing
-from agents.experiments.result import Result
-from agents.experiments.runner import Runner
-from agents.experiments.sweeps import Sweep
-from agents.files import write_atomically
+from agents.core.files import write_atomically
+from agents.core.names import name_of
+from agents.experiments.plan import experiment_file
+from agents.experiments.plan.experiment import Entrant, Experiment, naming
+from agents.experiments.plan.job import Job
+from agents.experiments.plan.origins import Origin
+from agents.experiments.results import sweeps
+from agents.experiments.results.comparison import Comparison
+from agents.experiments.results.result import Result
+from agents.experiments.results.sweeps import Sweep
+from agents.experiments.run import cluster, scheduling, storage
+from agents.experiments.run.outcome import Outcome
+from agents.experiments.run.progress import showing
+from agents.experiments.run.runner import Progress, Runner
 from gym_bandits import checks
 
 Folder = str | PathLike[str]
@@ -93,7 +97,7 @@ def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
 
         def carry_out(part: Experiment, jobs: list[Job], folder: Path | None) -> Comparison:
             with showing(part, folder) if progress else nullcontext(lambda label, share: None) as show:
-                return Runner(part, jobs, folder, show).run(workers, client)
+                return _carry_out(part, jobs, folder, show, workers, client)
 
         first = first.resolved(jobs)
         if folder := _folder(plan, how):
@@ -106,9 +110,7 @@ def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
         final = sweeps.final_experiment(plan, search)
         result = Sweep(**vars(carry_out(final, final.jobs(), folder)), plan=plan, search=search)
         if folder:
-            from agents.experiments import plots
-
-            write_atomically(folder / "study.png", plots.study_png(result))
+            write_atomically(folder / "study.png", result.study_png())
         return result
 
 
@@ -120,6 +122,28 @@ def load_result(folder: Folder) -> Comparison:
         return _stored(plan, folder)
     search = load_result(folder / storage.SEARCH)
     return Sweep(**vars(_stored(sweeps.final_experiment(plan, search), folder)), plan=plan, search=search)
+
+
+def _carry_out(
+    plan: Experiment, jobs: list[Job], folder: Path | None, show: Progress, workers: int, client: Any
+) -> Comparison:
+    if folder:
+        from agents.experiments.results import writing  # matplotlib and TensorBoard are slow to import.
+    paths, done = [store.path for store in storage.agent_folders(folder, plan)] if folder else [], {}
+
+    def finished(index: int, segments: list[Outcome], origin: Origin) -> None:
+        done[index] = Result(plan, plan.agents[index], segments, origin, lambda: jobs[index], folder)
+        if folder:
+            writing.write_curves(paths[index], done[index])
+
+    failures, results = Runner(plan, jobs, folder, show, finished).run(workers, client), [done[i] for i in sorted(done)]
+    if not results:
+        label, error = next(iter(failures.items()))
+        vars(error)["failed_agent"] = label
+        raise error
+    if folder:
+        writing.write_report(folder, results, failures)
+    return Comparison(plan, {result.label: result for result in results}, failures, folder)
 
 
 def _run_call(experiment: Experiment, options: Options) -> Comparison:
@@ -141,7 +165,7 @@ def _folder(experiment: Experiment, how: How) -> Path | None:
     if how.get("logdir") is None:
         return None
     source = experiment.source
-    subject = source.stem if source and source.name != storage.EXPERIMENT else registry.name_of(experiment.env)
+    subject = source.stem if source and source.name != storage.EXPERIMENT else name_of(experiment.env)
     return storage.fresh_folder(_path("logdir", how["logdir"]), subject)
 
 

@@ -12,10 +12,11 @@ import torch
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from agents import generators, registry
-from agents.base import Agent, Budget, NeverUpdated, OnStep
-from agents.neural.network import one_thread
-from agents.policies import initial_preferences
+from agents.core import generators, saving
+from agents.core.base import Agent, OnStep
+from agents.core.budget import Budget, NeverUpdated
+from agents.core.names import SB3_NAMES
+from agents.policies.softmax import initial_preferences
 from agents.sb3 import settings
 from agents.sb3.bridge import Bridge, BudgetSpent
 from gym_bandits import checks, inspection
@@ -40,7 +41,7 @@ class SB3Agent(Agent):
         **hyperparameters: Any,
     ) -> None:
         super().__init__(env, seed)
-        self.algorithm = checks.choice("algorithm", algorithm, registry.SB3_NAMES)
+        self.algorithm = checks.choice("algorithm", algorithm, SB3_NAMES)
         self._settings, self._initial_policy = hyperparameters, initial_policy
         if initial_policy is not None and (algorithm == "dqn" or not self.gives_probabilities):
             raise ValueError("initial_policy needs ppo or a2c, and Discrete actions")
@@ -58,7 +59,7 @@ class SB3Agent(Agent):
         }
 
     @property
-    def optimizer_name(self) -> str:  # type: ignore[override]
+    def optimizer_name(self) -> str:
         return type(self.model.policy.optimizer).__name__
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
@@ -112,20 +113,22 @@ class SB3Agent(Agent):
     def losses(self) -> dict[str, float]:
         return {tag: float(value) for tag, value in self.model.logger.name_to_value.items() if tag.startswith("train/")}
 
-    def saved_arguments(self) -> dict[str, Any]:
-        return dict(settings.as_data("", self.hyperparameters))
-
-    def base_archive(self) -> bytes:
-        buffer = io.BytesIO()
+    def to_bytes(self) -> bytes:
+        """SB3's own zip, with ours added to it."""
+        buffer, saved = io.BytesIO(), self._as_saved()
         self.model.save(buffer)
-        return buffer.getvalue()
+        name = self.algorithm if type(self) is SB3Agent else saved.agent
+        saved = saved._replace(agent=name, hyperparameters=settings.as_data("", self.hyperparameters))
+        return saving.pack(saved, into=buffer.getvalue())
 
-    def read_base_archive(self, content: bytes) -> None:
-        self.model.set_parameters(io.BytesIO(content), device=self.model.device)  # Unlike `load`, it unpickles nothing.
+    def take_up(self, state: dict[str, Any], file: bytes) -> None:
+        self.model.set_parameters(io.BytesIO(file), device=self.model.device)  # Unlike `load`, it unpickles nothing.
+        self.set_state(state)
 
     def get_state(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("seed", "num_timesteps", "num_episodes", "_predict_rng")}
-        return own | {"exploration_rate": getattr(self.model, "exploration_rate", None)}
+        progress = super().get_state()["Agent"]
+        progress = {name: progress[name] for name in ("seed", "steps", "episodes", "predict_rng")}
+        return {"Agent": progress, "exploration_rate": getattr(self.model, "exploration_rate", None)}
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state({name: value for name, value in state.items() if name != "exploration_rate"})
@@ -214,6 +217,17 @@ class SB3Agent(Agent):
                 bridge.before_step = None
         if model._n_updates == updates:
             raise self._never_updates(budget, fitted)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Small networks run fastest on one thread, and their results then do not depend on the number of cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager

@@ -2,14 +2,15 @@
 
 import copy
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from gymnasium.vector.utils import concatenate, create_empty_array
 
-from agents import spaces
-from agents.online import checked_reward
+from agents.core import spaces, stepping
 from gym_bandits.inspection import Env
 
 
@@ -23,8 +24,7 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env) -> None:
         super().__init__(env)
         seen, actions = env.observation_space, env.action_space
-        if not seen.is_np_flattenable:
-            raise ValueError(f"SB3 needs observations that flatten to a vector, not {seen}")
+        spaces.require_flattenable(seen, "SB3")
         if isinstance(seen, Discrete):
             self.observation_space = Discrete(seen.n)
         elif not _is_native(seen):
@@ -43,20 +43,40 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
         space = self.env.observation_space
         if isinstance(space, Discrete):
             return spaces.indices(space, observation)
-        return observation if self.observation_space is space else spaces.flatten(space, observation)
+        batch = spaces.unbatch(space, observation)
+        if batch is None:
+            return self._converted(observation)
+        room: Any = create_empty_array(self.observation_space, len(batch))
+        return concatenate(self.observation_space, [*map(self._converted, batch)], room)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(seed=self.next_seed, options=options)
-        self.next_seed, self._age = None, 0
-        return self.convert(spaces.own(observation)), info
+        observation, self.next_seed, self._age = stepping.reset(self.env, self.next_seed), None, 0
+        self._show(observation, "reset")
+        return self._shown, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.before_step:
             self.before_step()
-        observation, reward, terminated, truncated, info = self.env.step(action + self.action_start)
+        observation, reward, terminated, truncated, info = stepping.step(self.env, action + self.action_start)
         self._age += 1
-        self.unreported = checked_reward(reward), bool(terminated), bool(truncated) or self._age >= self.limit, info
-        return self.convert(spaces.own(observation)), *self.unreported
+        self.unreported = reward, terminated, truncated or self._age >= self.limit, info
+        with suppress(
+            *[ValueError] * terminated
+        ):  # Nothing follows an end, so envs get away with showing anything there.
+            self._show(observation, "step")
+        return self._shown, *self.unreported
+
+    def _converted(self, observation: Any) -> Any:
+        space = self.env.observation_space
+        if isinstance(space, Discrete):
+            return spaces.index(space, observation)
+        return (spaces.conformed if self.observation_space is space else spaces.flatten)(space, observation)
+
+    def _show(self, observation: Any, method: str) -> None:
+        try:
+            self._shown = self._converted(observation)
+        except ValueError as error:
+            raise stepping.fault(self.env, method, error) from None
 
 
 def _is_native(space: Any, nested: bool = False) -> bool:

@@ -7,8 +7,11 @@ import gymnasium as gym
 import numpy as np
 
 from gym_bandits import checks
-from gym_bandits.compiled import entry
+from gym_bandits.checks import Array
+from gym_bandits.compiled import entry, inline
 from gym_bandits.streams import Role, Streams
+
+Observation = Any  # In a kernel: an index, or for a Box a row of floats, as an array or a tuple.
 
 
 class EnvKernel(Protocol):
@@ -17,10 +20,10 @@ class EnvKernel(Protocol):
     @property
     def random(self) -> Streams: ...
 
-    def reset(self, run: int) -> int:
+    def reset(self, run: int) -> Observation:
         """Start an episode and return its first observation."""
 
-    def step(self, run: int, action: int) -> tuple[int, float, bool, float]:
+    def step(self, run: int, action: int) -> tuple[Observation, float, bool, float]:
         """Return the observation, the reward, whether the episode ended, and a bandit's regret (otherwise 0)."""
 
 
@@ -30,11 +33,15 @@ class KernelEnv(gym.Env[Any, Any], ABC):
     metadata: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
     is_bandit = False  # Every step is a whole episode, and reports its regret.
 
-    def __init__(self, observations: int, actions: int) -> None:
-        self.observation_count, self.action_count = observations, actions
-        self.observation_space = gym.spaces.Discrete(observations)
-        self.action_space = gym.spaces.Discrete(actions)
+    def __init__(self, observations: int | gym.spaces.Box, actions: int) -> None:
+        """`observations` is how many there are, or a Box."""
+        if isinstance(observations, gym.spaces.Box):
+            self.observation_space, self.observation_count = observations, 0
+        else:
+            self.observation_space, self.observation_count = gym.spaces.Discrete(observations), observations
+        self.action_space, self.action_count = gym.spaces.Discrete(actions), actions
         self.kernel: Any = None
+        self._seen = self.blank_observations(1)
         self._keyed_by: np.random.Generator | None = None
 
     @abstractmethod
@@ -45,36 +52,61 @@ class KernelEnv(gym.Env[Any, Any], ABC):
         """A run of a block as text ("ansi") or as an image ("rgb_array")."""
         raise NotImplementedError(f"{type(self).__name__} has no draw method, so it cannot render")
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if self._keyed_by is not self.np_random:
             self._keyed_by = self.np_random
             key = self.np_random.integers(2**63) if seed is None else seed % 2**64
             self.kernel = self.make_kernel(Streams.seeded(key, Role.ENV))
-        return start_episode(self.kernel), {}
+        start_episode(self.kernel, self._seen)
+        return self.shown(self._seen), {}
 
-    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.kernel is None:
             raise gym.error.ResetNeeded("call reset before step")
         action = checks.integer("action", action, 0, self.action_count - 1)
-        observation, reward, terminated, regret = _step(self.kernel, action)
-        return observation, reward, terminated, False, pull_info(regret) if self.is_bandit else {}
+        reward, terminated, regret = _step(self.kernel, action, self._seen)
+        return self.shown(self._seen), reward, terminated, False, pull_info(regret) if self.is_bandit else {}
 
     def render(self) -> Any:
         if self.kernel is None:
             raise gym.error.ResetNeeded("call reset before render")
         return self.render_mode and self.draw(self.kernel, 0, self.render_mode)
 
+    def blank_observations(self, runs: int) -> Array:
+        """[run] indices, or [run, feature]."""
+        space = self.observation_space
+        return np.zeros((runs, space.low.size)) if isinstance(space, gym.spaces.Box) else np.zeros(runs, np.int64)
+
+    def shown(self, seen: Array) -> Any:
+        """The observation that a kernel of one run has written."""
+        space: Any = self.observation_space
+        return seen.item() if seen.ndim == 1 else seen.astype(space.dtype).reshape(space.shape)
+
 
 def pull_info(regret: Any) -> dict[str, Any]:
     return {"is_success": regret == 0, "regret": regret}
 
 
-@entry
-def start_episode(env: EnvKernel) -> int:
-    return env.reset(0)
+@inline
+def put(array: Array, place: int, value: Any) -> None:
+    """array[place] = value, for an index or a row alike."""
+    if array.ndim == 1:
+        array[place] = value
+    else:
+        if len(value) != array.shape[1]:
+            raise ValueError("a kernel gave a row of another length than its space has")
+        for column in range(array.shape[1]):
+            array[place, column] = value[column]
 
 
 @entry
-def _step(env: EnvKernel, action: int) -> tuple[int, float, bool, float]:
-    return env.step(0, action)
+def start_episode(env: EnvKernel, seen: Array) -> None:
+    put(seen, 0, env.reset(0))
+
+
+@entry
+def _step(env: EnvKernel, action: int, seen: Array) -> tuple[float, bool, float]:
+    observation, reward, terminated, regret = env.step(0, action)
+    put(seen, 0, observation)
+    return reward, terminated, regret

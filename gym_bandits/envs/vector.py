@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import entry
-from gym_bandits.envs.base import EnvKernel, KernelEnv, pull_info
+from gym_bandits.envs.base import EnvKernel, KernelEnv, pull_info, put
 from gym_bandits.streams import Role, Streams
 
 _MODES = {"NextStep": AutoresetMode.NEXT_STEP, "SameStep": AutoresetMode.SAME_STEP}
@@ -38,7 +38,7 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(env.action_space, self.num_envs)
         self.kernel: Any = None
         self._env = env
-        self._observations, self._ages = np.zeros((2, self.num_envs), np.int64)
+        self._observations, self._ages = env.blank_observations(self.num_envs), np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)
 
     @property
@@ -57,7 +57,7 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
             self.kernel = self._env.make_kernel(Streams.seeded(self._seeds(seed), Role.ENV))
         self._ended |= mask
         _restart(self.kernel, mask.copy(), self._ended, self._ages, self._observations)
-        return self._observations.copy(), {}
+        return self._shown(), {}
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         if self.kernel is None:
@@ -76,16 +76,21 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
             restarting = self._ended.copy()
             final = np.empty(self.num_envs, object)
-            final[restarting] = self._observations[restarting]
+            shown = self._shown()[restarting]
+            final[restarting] = shown if shown.ndim == 1 else np.fromiter(shown, object)
             info = _masked({"final_obs": final, "final_info": info}, restarting)
         _restart(self.kernel, restarting, self._ended, self._ages, self._observations)
-        return self._observations.copy(), rewards, terminated, truncated, info
+        return self._shown(), rewards, terminated, truncated, info
 
     def render(self) -> Any:
         if self.kernel is None:
             raise gym.error.ResetNeeded("call reset before render")
         mode = self.render_mode
         return mode and tuple(self._env.draw(self.kernel, run, mode) for run in range(self.num_envs))
+
+    def _shown(self) -> Array:
+        space: Any = self.observation_space
+        return self._observations.astype(space.dtype).reshape(space.shape)
 
     def _seeds(self, seed: Any) -> list[int]:
         if np.ndim(seed) == 0:
@@ -112,11 +117,13 @@ def _step(
 ) -> None:
     for run in range(len(live)):
         if live[run]:
-            observations[run], rewards[run], terminated[run], regrets[run] = env.step(run, actions[run])
+            observation, rewards[run], terminated[run], regrets[run] = env.step(run, actions[run])
+            put(observations, run, observation)
 
 
 @entry
 def _restart(env: EnvKernel, chosen: Array, ended: Array, ages: Array, observations: Array) -> None:
     for run in range(len(chosen)):
         if chosen[run]:
-            observations[run], ages[run], ended[run] = env.reset(run), 0, False
+            put(observations, run, env.reset(run))
+            ages[run], ended[run] = 0, False

@@ -4,12 +4,13 @@ import argparse
 import logging
 from collections.abc import Callable, Iterator
 
-from scripts.benchmarks import commands, deep, envs, kernels, sizes
+from scripts.benchmarks import commands, deep, envs, kernels, release, sizes
 from scripts.benchmarks.timing import Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "jax": kernels.against_jax,
     "pairs": kernels.pairs,
+    "release": release.against_the_release,
     "envs": envs.stepping,
     "commands": commands.whole_processes,
     "sb3": deep.sb3,

@@ -16,7 +16,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents import GradientBandit, Reinforce, train
-from agents.experiments.settings import spell
+from agents.experiments.plan.settings import spell
 from agents.sb3.settings import algorithm_class
 from scripts.benchmarks.timing import Row, faster, medians, seconds, span, within
 

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from agents import BanditAgent, registry, train
-from agents.loop import Step
+from agents import BanditAgent, train
+from agents.core import loading
+from agents.core.loop import Step
+from agents.core.names import AGENTS, SB3_NAMES
 from agents.policies import choose_best
 from gym_bandits.checks import Array
 from gym_bandits.streams import Streams
@@ -29,7 +31,7 @@ def bandit(runs: int = 2000, steps: int = 1000, arms: int = 10) -> None:
 
 
 def tabular(env: str = "FrozenLake-v1", exact_points: int | None = 0) -> None:
-    curves("reinforce", env, 256, 20_000, agent_kwargs=PLAIN, exact_points=exact_points)
+    curves("reinforce", env, 256, 20_000, agent_kwargs=PLAIN, exact_points=exact_points, score="mean_reward")
 
 
 def against_jax() -> Iterator[Row]:
@@ -77,13 +79,13 @@ class Greedy(BanditAgent):
 def pairs() -> Iterator[Row]:
     """Every compiled agent and env, with default arguments: the slowest agent on each env, and any over the target"""
     ours = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("gym_bandits.")]
-    names = [name for name in registry.AGENTS if name not in (*registry.SB3_NAMES, "exact-gradient")]
+    names = [name for name in AGENTS if name not in (*SB3_NAMES, "exact-gradient")]
     for env in [*ours[:-1], "FrozenLake-v1", "CliffWalking-v1", "Taxi-v4"]:  # Tabular-v0 runs the same code.
         is_bandit, ratios = env.startswith("KArmed"), {}
         size, peer = ((2000, 1000), bandit) if is_bandit else ((256, 20_000), partial(tabular, exact_points=None))
         for name in names:
             try:
-                registry.agent_class(name)(env)
+                loading.agent_class(name)(env)
             except ValueError:
                 continue
             ratios[name] = medians(partial(curves, name, env, *size), peer, repeats=3)

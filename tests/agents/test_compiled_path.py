@@ -1,22 +1,21 @@
 """The compiled loop computes what the Python loop does, and is taken only where that holds."""
 
-import os
-import shutil
-from pathlib import Path
 from typing import NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy import stats
 
 import agents
 from agents import GradientBandit, KernelAgent, Reinforce, train
-from agents.estimator import Estimator
+from agents.core.names import name_of
 from agents.gradient_bandit import GradientBanditKernel
-from gym_bandits import FiniteMDP
-from gym_bandits.envs import BanditEnv, KernelEnv
+from agents.reinforce import ReinforceKernel
+from gym_bandits import FiniteMDP, inspection
+from gym_bandits.envs import BanditEnv, KernelEnv, cartpole
+from gym_bandits.envs.cartpole import CartPoleEnv
 from gym_bandits.streams import Streams
-from tests.helpers import python
 
 
 @pytest.mark.parametrize(
@@ -167,36 +166,121 @@ def test_a_hyperparameter_cannot_be_changed_behind_the_kernels_back():
         Reinforce("CartPole-v1").gamma = 0.5
 
 
-def test_editing_a_rule_in_another_file_invalidates_the_cache(tmp_path):
-    for package in ("agents", "gym_bandits"):
-        shutil.copytree(Path(agents.__file__).parents[1] / package, tmp_path / package)
-    code = "import agents; print(agents.EpsilonGreedy('KArmed-v0', seed=0).learn(9).kernel.estimates.counts.sum())"
-    options = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}}
-    first, warm = python("-c", code, **options), python("-c", code, **options)
-    assert (first.stdout, warm.stdout, warm.stderr) == ("9.0\n", "9.0\n", "")
-    rule = tmp_path / "agents" / "action_values.py"
-    rule.write_text(rule.read_text("utf-8").replace("self.counts[arm] += 1", "self.counts[arm] += 10"), "utf-8")
-    edited = python("-c", code, **options)
-    assert edited.stdout == "90.0\n"
-    assert "Compiling" in edited.stderr
-    # An edit after the import, as beside an open notebook, must not store the old rule as the new one.
-    edit = f"import agents.epsilon_greedy, pathlib; p = pathlib.Path({str(rule)!r}); "
-    edit += "p.write_bytes(p.read_bytes().replace(b'+= 10', b'+= 100')); "
-    assert [python("-c", text, **options).stdout for text in (edit + code, code)] == ["90.0\n", "900.0\n"]
+def test_a_kernels_clock_counts_the_agents_whole_life():
+    class Kernel(NamedTuple):
+        last: np.ndarray
+
+        def act(self, step, runs):
+            step.action[0] = 0
+
+        def update(self, step, runs):
+            self.last[0], self.last[1] = step.steps[0], step.episodes[0]
+
+    class Clock(KernelAgent):
+        def make_kernel(self, random):
+            return Kernel(np.zeros(2))
+
+    watched = gym.wrappers.RecordEpisodeStatistics(gym.make("KArmed-v0"))
+    whole, halves, wrapped = Clock("KArmed-v0").learn(100), Clock("KArmed-v0").learn(50), Clock(watched).learn(100)
+    resumed = Clock("KArmed-v0")
+    resumed.set_state(halves.get_state())
+    for agent in (whole, halves.learn(50), wrapped, resumed.learn(episodes=50)):
+        assert agent.kernel.last.tolist() == [99, 99]
 
 
-def test_a_users_part_within_our_kernel_is_never_stale():
-    def shifted(amount):
-        class Shifted(Estimator):
-            def credit(self, returns, first, index):
-                return returns[index] + amount
+@pytest.mark.parametrize("policy", ["table", "linear", "mlp"])
+def test_writing_to_parameters_fetched_earlier_changes_what_is_played(policy):
+    agent = Reinforce(gym.make("KArmed-v0", k=2), 1e-9, policy=policy, hidden=(), baseline="none", seed=0)
+    layers = getattr(agent.kernel.policy.function, "layers", None)
+    first = agent.parameters[0] if layers is None else layers.split(agent.parameters)[0][0][0]
+    for arm in (0, 1, 0):
+        first[:] = 100 * np.eye(2)[arm]
+        assert {agent.act(0) for _ in range(20)} == {arm} == {agent.action_probabilities(0).argmax()}
 
-        class Agent(Reinforce):
-            def make_estimator(self, runs):
-                return Shifted(*super().make_estimator(runs))
 
-        agent = Agent("DiscountTrap-v0", 1.0, baseline="none")
-        agent.update(0, 1, 0.0, 0, True, False)
-        return agent.preferences[0, 1]
+@pytest.mark.parametrize("policy", ["table", "linear"])
+def test_a_subclass_may_move_the_parameters_itself(policy):
+    """Without the optimiser, which would know to drop what was computed from them."""
 
-    assert [shifted(0.0), shifted(2.0), shifted(6.0)] == [0, 1, 3]
+    class Kernel(ReinforceKernel):
+        def add_gradient(self, run, steps):
+            self.policy.function.parameters[run].reshape(-1)[0] += 1
+
+    class Drifts(Reinforce):
+        def make_kernel(self, random):
+            return Kernel(*super().make_kernel(random))
+
+    options = {"env_kwargs": {"means": [1, 0], "noise": 0}, "agent_kwargs": {"policy": policy}, "runs": 2, "steps": 100}
+    per_run = train(Drifts, "KArmed-v0", **options).per_run
+    assert (per_run["late_reward"].tolist(), per_run["final_value"].tolist()) == ([1, 1], [1, 1])
+
+
+def test_an_agent_is_not_taken_for_ours_by_the_name_of_its_module():
+    def update(self, *step):
+        calls.append(step)
+
+    calls, update.__module__ = [], "agents.mine"
+    mine = type("GradientBandit", (GradientBandit,), {"update": update, "__module__": "agents.mine"})
+    assert (train(mine, "KArmed-v0", steps=7).label, len(calls)) == ("GradientBandit", 7)
+    assert name_of(mine) == "agents.mine:GradientBandit"
+
+
+class Balancer(KernelAgent):
+    """A user's kernel that reads rows."""
+
+    class Kernel(NamedTuple):
+        weights: np.ndarray
+
+        def act(self, step, runs):
+            for run in runs:
+                step.action[run] = (self.weights * step.observation[run]).sum() > 0
+
+        def update(self, step, runs):
+            pass
+
+    def make_kernel(self, random):
+        assert self.feature_count == 4
+        return self.Kernel(np.array([0.1, 0.5, 5, 1]))
+
+
+def test_a_users_kernel_takes_box_observations_in_both_loops():
+    def watched():
+        return gym.wrappers.RecordEpisodeStatistics(gym.make("CartPole-v1"))
+
+    for env, is_compiled in (("CartPole-v1", True), (watched, False)):
+        result = train(Balancer, env, runs=2, steps=1000, evaluation_episodes=1, workers=1)
+        assert (result.job().is_compiled, result.per_run["final_return"].tolist()) == (is_compiled, [500, 500])
+
+
+def test_cartpoles_kernel_is_gymnasiums_env_step_for_step():
+    real, ours, rng = gym.make("CartPole-v1").unwrapped, CartPoleEnv(), np.random.default_rng(0)
+    ours.reset(seed=0)
+    falls = []
+    for episode in range(60):
+        real.reset(seed=episode)
+        ours.kernel.state[0], ended = real.state, False
+        while not ended:  # Some episodes balance while they run off the track, and so end in the other way.
+            action = int(rng.integers(2) if episode % 4 else real.state[2] + real.state[3] > 0.02)
+            theirs, mine = real.step(action), ours.step(action)
+            np.testing.assert_allclose(mine[0], theirs[0], rtol=1e-6, atol=1e-9)
+            assert (mine[1:], mine[0].dtype) == (theirs[1:], theirs[0].dtype)
+            ended = theirs[2]
+        falls.append(abs(real.state[0]) < 2.4)
+    assert 0 < sum(falls) < 60
+    starts = np.ravel([ours.reset()[0] for _ in range(1000)])
+    assert stats.kstest(starts, stats.uniform(-0.05, 0.1).cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("name", [*cartpole.SETTINGS, "step", "observation_space"])
+def test_a_changed_cartpole_is_never_bypassed(name):
+    env = gym.make("CartPole-v1")
+    assert inspection.kernel_env(env) is not None
+    setattr(env.unwrapped, name, 7)
+    assert inspection.kernel_env(env) is None
+
+
+def test_a_lone_agent_leaves_cartpole_where_it_stopped():
+    env = gym.make("CartPole-v1", max_episode_steps=7)
+    agent = Reinforce(env, seed=0).learn(5)
+    np.testing.assert_allclose(env.unwrapped.state, agent._observation, rtol=1e-6)
+    assert [env.step(0)[3] for _ in range(2)] == [False, True]

@@ -11,7 +11,8 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
 import agents
-from agents import registry
+from agents.core import loading
+from agents.core.names import AGENTS
 from gym_bandits import exact, inspection
 from tests.helpers import BANDITS, IDS, Averager, Spaces, assert_mean_is, make
 
@@ -20,7 +21,7 @@ SB3 = {
     "a2c": {"n_steps": 8, "learning_rate": 0.003},
     "dqn": {"learning_starts": 16, "learning_rate": 0.01, "buffer_size": 1000},
 }
-OURS = [name for name in registry.AGENTS if name not in SB3] + ["neural"]
+OURS = [name for name in AGENTS if name not in SB3] + ["neural"]
 ALL = [*OURS, *SB3]
 FOR_BANDITS = ("gradient-bandit", "epsilon-greedy", "ucb", "thompson")
 
@@ -30,7 +31,7 @@ def build(name, env, seed=0):
         return agents.SB3Agent(env, name, seed=seed, **SB3[name])
     if name == "neural":
         return agents.Reinforce(env, policy="mlp", seed=seed)
-    return Averager(env, seed=seed) if name == "plain" else registry.agent_class(name)(env, seed=seed)
+    return Averager(env, seed=seed) if name == "plain" else loading.agent_class(name)(env, seed=seed)
 
 
 def tiny():
@@ -124,8 +125,9 @@ def test_ours_go_on_to_the_bit_after_a_reload(name, env_id, tmp_path):
     whole, halved = build(name, env_id).learn(2 * half), build(name, env_id).learn(half)
     halved.save(tmp_path / "half.zip")
     resumed = agents.load(tmp_path / "half.zip", halved.env).learn(half)
+    states = whole.get_state(), resumed.get_state()
     np.testing.assert_equal(
-        *({k: v for k, v in a.get_state().items() if "rng" not in k and k != "_env_position"} for a in (whole, resumed))
+        *(state | {"Agent": {k: v for k, v in state["Agent"].items() if "rng" not in k}} for state in states)
     )
     assert trace(whole, 20) == trace(resumed, 20)
 
@@ -148,7 +150,7 @@ def test_spaces_that_do_not_start_at_zero(name, seen):
 def test_unsupported_spaces_are_refused_at_construction(name):
     with pytest.raises(ValueError, match=r"Sequence|no exact model"):
         build(name, Spaces(Discrete(2), Sequence(Discrete(2))))
-    if name not in ("neural", "reinforce", "ppo", "a2c"):
+    if name not in ("neural", "reinforce", "actor-critic", "ppo", "a2c"):
         with pytest.raises(ValueError, match=r"Box|no exact model"):
             build(name, Spaces(Discrete(2), Box(0, 1)))
     if name != "random":
@@ -171,7 +173,7 @@ def test_a_bad_step_is_named_and_changes_nothing(name):
 @pytest.mark.parametrize("name", ALL)
 def test_a_misspelt_hyperparameter_is_named(name):
     with pytest.raises(ValueError, match=r"'sed'.*nearest"):
-        registry.agent_class(name.replace("neural", "reinforce"))(
+        loading.agent_class(name.replace("neural", "reinforce"))(
             "KArmed-v0", sed=1, **{"algorithm": name} if name in SB3 else {}
         )
 
@@ -203,14 +205,19 @@ def test_with_no_arguments_it_improves_without_collapsing(name, env_id):
         with pytest.raises(ValueError, match="reinforce"):
             build(name, env)
         return
-    gains = []
+    gains, shares = [], []
     for seed in range(1 if name == "exact-gradient" else 10):
         agent = build(name, env, seed)
-        agent.learn(episodes=60) if name == "exact-gradient" else agent.learn(5000 if env_id in BANDITS else 300_000)
+        agent.learn(episodes=1000 if env_id in BANDITS else 60) if name == "exact-gradient" else agent.learn(
+            5000 if env_id in BANDITS else 300_000
+        )
         mdp = exact.model(env)
         start = exact.value(mdp, np.full((mdp.observation_count, mdp.action_count), 1 / mdp.action_count))
         gains.append((exact.value(mdp, agent.policy_table()) - start) / max(abs(start), exact.best_value(mdp) - start))
-    assert np.mean(gains) > 0
+        shares.append((exact.value(mdp, agent.policy_table()) - start) / (exact.best_value(mdp) - start))
+    # Of the way to the optimum. Drifting arms run away, and the corridor starts all but at its best.
+    least = {"KArmedDrifting-v0": 0.3, "ShortCorridor-v0": 0.01}.get(env_id, 0.7)
+    assert np.mean(shares) > (0.4 if name == "exact-gradient" and least == 0.7 else least)
     assert min(gains) > -0.1 or env_id == "KArmedDrifting-v0"  # There, even the best arm can drift below the others.
 
 

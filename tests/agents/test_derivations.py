@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from agents import GradientBandit, Reinforce, check_bias, train
-from agents.base import Budget
-from agents.experiments.estimators import sample_estimates
+from agents.analysis.estimators import sample_estimates
+from agents.core.budget import Budget
+from agents.core.loop import Loop, LoopSettings, NoRecorder, Step
 from agents.gradient_bandit import preference_change
-from agents.kernel_agent import rules
-from agents.loop import Loop, Nobody, Step
 from agents.policies import score
 from gym_bandits import FiniteMDP, exact
 from gym_bandits.streams import Role, Streams
@@ -74,7 +73,9 @@ def test_the_mean_update_of_the_gradient_bandit_is_the_exact_gradient(baseline, 
     preferences = random_preferences(mdp, seed)
     agent = GradientBandit(env, 1.0, baseline).make_kernel(Streams.seeded(range(runs), Role.AGENT))
     bandits = env.unwrapped.make_kernel(Streams.seeded(range(runs), Role.ENV))
-    loop = Loop(bandits, agent, Nobody(), Step.blank(runs), rules(env.unwrapped, env, Budget(3, False), runs))
+    loop = Loop(
+        bandits, agent, NoRecorder(), Step.of_indices(runs), LoopSettings.of(env.unwrapped, env, Budget(3, False), runs)
+    )
     loop.play(2)
     agent.preferences[:] = preferences[..., None]
     loop.play(3)

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import agents
-from agents import registry
 from agents.cli import main
+from agents.core import loading, making
+from agents.core.names import AGENTS, SB3_NAMES
 from gym_bandits import FiniteMDP, exact
 from tests.helpers import IDS, arguments_for, random_mdp
 
@@ -68,11 +69,11 @@ def play_env(env_id):
         env.reset(seed=0)
         return env.step(0)[1]
 
-    return call, list(inspect.signature(registry.creator_of(gym.spec(env_id))).parameters)
+    return call, list(inspect.signature(making.creator_of(gym.spec(env_id))).parameters)
 
 
 def play_agent(name, **fixed):
-    cls = registry.agent_class(name)
+    cls = loading.agent_class(name)
 
     def call(**arguments):
         return cls(**{"env": "KArmed-v0", "seed": 0} | fixed | arguments).learn(20).policy_table()
@@ -86,7 +87,7 @@ def with_defaults(function, read=np.asarray, skip=(), names=None, **defaults):
 
 
 def vector_step(**arguments):
-    envs = registry.creator_of(gym.spec("Chain-v0"))(**{"num_envs": 2} | arguments)
+    envs = making.creator_of(gym.spec("Chain-v0"))(**{"num_envs": 2} | arguments)
     envs.reset(seed=0)
     return envs.step(np.zeros(envs.num_envs))[1]
 
@@ -95,7 +96,7 @@ MDP, TABLE = random_mdp(0), np.full((3, 3), 1 / 3)
 EXPERIMENT = [*agents.Experiment.__dataclass_fields__, "workers", "progress", "agent_kwargs", "agent"]
 CALLS = {
     **{env_id: play_env(env_id) for env_id in IDS},
-    **{name: play_agent(name) for name in registry.AGENTS if name not in registry.SB3_NAMES},
+    **{name: play_agent(name) for name in AGENTS if name not in SB3_NAMES},
     "neural": play_agent("reinforce", policy="mlp"),
     "vector": (vector_step, ["num_envs", "max_episode_steps", "autoreset_mode", "render_mode"]),
     "learn": (

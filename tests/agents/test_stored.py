@@ -7,7 +7,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import load
+from agents import UCB, ActorCritic, GradientBandit, Reinforce, load
+from agents.core import saving
+from tests import helpers  # noqa: F401 (one of the files is of its class)
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = json.loads((STORED / "what-0.1.0-did.json").read_text("utf-8"))
@@ -28,3 +30,43 @@ def test_a_saved_agent_acts_and_goes_on_as_it_did_in_its_release(file):
         np.testing.assert_allclose(agent.policy_table(), then["after_1000"], atol=1e-9)
     if "values_after_1000" in then:
         np.testing.assert_allclose(agent.values, then["values_after_1000"], atol=1e-9)
+
+
+def test_the_record_would_catch_a_migration_that_lost_adams_moments():
+    then = RELEASED["format-1/chain/reinforce/agent.zip"]
+    agent = load(STORED / "format-1/chain/reinforce/agent.zip", gym.make(then["env"], **then["env_kwargs"]))
+    agent.kernel.optimizer.square[:] = 0
+    assert np.abs(agent.learn(1000).policy_table() - then["after_1000"]).max() > 1e-6
+
+
+def test_a_networks_moments_and_waiting_steps_come_across():
+    old = saving.unpack((STORED / "agents-1" / "cartpole.zip").read_bytes()).state["network"]
+    new = load(STORED / "agents-1" / "cartpole.zip", "CartPole-v1").get_state()["kernel"]
+    np.testing.assert_allclose(new["optimizer.square.weights0"].ravel(), old["actor.second"][0, :32], rtol=1e-6)
+    np.testing.assert_allclose(new["baseline.optimizer.mean.biases2"], [old["critic.first"][0, -1:]], rtol=1e-6)
+    np.testing.assert_array_equal(new["batch.observation"], old["played"][0][: old["taken"]])
+
+
+@pytest.mark.parametrize(
+    ("build", "names"),
+    [
+        (GradientBandit, "preferences mean_reward pulls"),
+        (UCB, "estimates.values estimates.counts"),
+        (ActorCritic, "policy.parameters critic.values discount"),
+        (
+            Reinforce,
+            "policy.parameters baseline.values updates optimizer.mean optimizer.square optimizer.bias_correction "
+            "batch.observation batch.action batch.reward batch.time batch.unfinished batch.has_seen_an_end",
+        ),
+    ],
+)
+def test_format_2_stores_these_names_and_no_others(build, names):
+    state = saving.unpack(build("KArmed-v0", seed=0).learn(5).to_bytes()).state
+    assert state.keys() == {"Agent", "kernel", "loop"}
+    assert state["kernel"].keys() == {*names.split(), "random.counters"}
+
+
+def test_sb3s_files_name_their_own_algorithm():
+    assert (
+        saving.unpack(load(STORED / "agents-1" / "dqn.zip", gym.make("Chain-v0", length=2)).to_bytes()).agent == "dqn"
+    )

@@ -1,6 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
+from scipy import sparse
 
 import gym_bandits
 from gym_bandits import FiniteMDP, exact
@@ -117,3 +118,38 @@ def test_a_models_own_time_limit_holds_unless_another_is_given(own, given, limit
         envs.reset()
         assert [envs.step([0])[3][0] for _ in range(limit)].index(True) == limit - 1
     assert exact.model(gym.make("Tabular-v0", mdp=mdp, max_episode_steps=-1)).limit is None
+
+
+@pytest.mark.parametrize("action_first", [False, True])
+@pytest.mark.parametrize(
+    "write",
+    [
+        np.array,
+        sparse.coo_array,
+        lambda array: [sparse.csr_array(matrix) for matrix in array],
+        lambda array: np.array([sparse.csr_matrix(matrix) for matrix in array], object),
+    ],
+)
+@pytest.mark.parametrize("actions", [2, 3])
+def test_a_model_is_the_same_however_its_arrays_are_written(write, action_first, actions):
+    rng = np.random.default_rng(0)
+    transitions = rng.dirichlet(np.ones(2), (3, actions)) @ rng.permutation(np.eye(3))[:2]
+    rewards, order = rng.normal(size=transitions.shape), (1, 0, 2) if action_first else (0, 1, 2)
+    written = (write(array.transpose(order)) for array in (transitions, rewards))
+    mdp = FiniteMDP.from_arrays(*written, terminal=[2], action_first=action_first)
+    assert mdp.to_dict() == FiniteMDP.from_arrays(transitions, rewards, terminal=[2]).to_dict()
+    np.testing.assert_allclose(mdp.mean_reward[:2], (transitions * rewards).sum(2)[:2])
+
+
+def test_a_large_sparse_model_is_never_made_dense_and_the_other_order_is_pointed_out():
+    moves = [sparse.eye_array(100_000), sparse.eye_array(100_000, k=1)]
+    mdp = FiniteMDP.from_arrays(moves, -np.ones(100_000), start=99_996, terminal=[99_999], action_first=True, limit=9)
+    assert exact.optimal_value(mdp) == -3
+    with pytest.raises(ValueError, match="action_first=True"):
+        FiniteMDP.from_arrays(moves, 0)
+
+
+@pytest.mark.parametrize("row", [[0.333] * 3, [0.667, 0.167, 0.167], [0.7, 0.3, 1 - 0.7 - 0.1 - 0.2 - 1e-16]])
+def test_rounding_in_a_models_probabilities_is_taken_out(row):
+    mdp = FiniteMDP.from_arrays([[row]] * 3, 1, start=row, limit=5)
+    assert exact.optimal_value(mdp) == pytest.approx(5, abs=1e-12)

@@ -3,24 +3,34 @@
 import numpy as np
 from scipy import stats
 
-from gym_bandits.arithmetic import exp, exp_below
 from gym_bandits.compiled import entry
+from gym_bandits.compiled.arithmetic import exp, exp_below, exp_four
 from gym_bandits.streams import Role, Streams, draw, run_seeds
 from tests.helpers import SIGMAS, assert_mean_is
 
 
 @entry
+def fill_exps(x, together, alone, zeros, totals):
+    exp_below(together, zeros, totals, range(np.uint64(0), np.uint64(len(x))))
+    for index in range(len(x)):
+        alone[index] = exp(x[index]) if index % 2 else exp_four((-1.0, x[index], -2.0, -3.0))[1]
+
+
 def both_exps(x):
     together, alone = x.copy(), x.copy()
-    exp_below(together, np.zeros_like(x), np.zeros_like(x), range(np.uint64(0), np.uint64(len(x))))
-    for index in range(len(x)):
-        alone[index] = exp(x[index])
+    fill_exps(x, together, alone, np.zeros_like(x), np.zeros_like(x))
     return together, alone
 
 
 @entry
+def fill_gammas(random, shape, draws):
+    for index in range(len(draws)):
+        draws[index] = random.gamma(0, shape)
+
+
 def gammas(random, shape):
-    return np.array([random.gamma(0, shape) for _ in range(50_000)])
+    fill_gammas(random, shape, draws := np.empty(50_000))
+    return draws
 
 
 def test_exp_agrees_with_numpy_and_with_itself_to_the_bit():

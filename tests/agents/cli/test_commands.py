@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from agents import UCB, Reinforce, load_result, registry, train
+from agents import UCB, Reinforce, load_result, train
 from agents.cli import main
+from agents.core.names import AGENTS
 from tests.helpers import IDS, assert_same_results, python
 
 SCRIPTS = Path(__file__).parents[3] / "scripts"
@@ -155,7 +156,7 @@ def test_a_mistake_gets_one_line_before_any_work(command, text, named):
 
 
 def test_list_names_everything(command):
-    assert {*IDS, *registry.AGENTS, "fig2.5"} <= set(command("list")[1].split())
+    assert {*IDS, *AGENTS, "fig2.5"} <= set(command("list")[1].split())
 
 
 @pytest.mark.parametrize("name", ["train", "compare", "sweep", "reproduce", "gradients", "evaluate", "list"])

@@ -8,7 +8,7 @@ import pytest
 
 import agents
 from agents import Entrant, compare, load_result, run, sweep, train
-from agents.experiments import experiment_file
+from agents.experiments.plan import experiment_file
 from tests.helpers import assert_same_results, random_mdp
 
 CLEAN = """title = "Étude"
@@ -100,7 +100,7 @@ def test_a_folder_loads_and_its_file_repeats_the_result(tmp_path):
 
 
 def test_the_same_call_twice_in_a_second_makes_two_folders(tmp_path, monkeypatch):
-    monkeypatch.setattr("agents.experiments.storage.time.strftime", lambda *_: "now")
+    monkeypatch.setattr("agents.experiments.run.storage.time.strftime", lambda *_: "now")
     assert len({train("ucb", "KArmed-v0", steps=2, logdir=tmp_path).folder for _ in range(2)}) == 2
 
 

@@ -1,10 +1,13 @@
 """Stored work is never mixed with other work, or shown under other settings."""
 
 import io
+import operator
 import random
 import shutil
 import threading
+import time
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,7 +16,7 @@ import pytest
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 from agents import Entrant, compare, evaluate, load_result, resume, sweep, train
-from agents.experiments import digests, origins
+from agents.experiments.plan import digests, origins
 from tests.helpers import Averager, assert_same_results, python
 
 STORED = Path(__file__).parents[2] / "stored" / "format-1"
@@ -149,6 +152,46 @@ def test_another_lambda_is_refused_but_a_counter_of_calls_is_no_change(tmp_path)
     for change in ({"factor": 2}, {"rate": 0.1}):
         with pytest.raises(ValueError, match=f"{next(iter(change))} has changed"):
             call(resume=first.folder, **change)
+
+
+def test_an_env_with_no_model_is_known_by_what_it_does(tmp_path):
+    def paying():
+        bonus = float((tmp_path / "bonus.txt").read_text())
+        return gym.wrappers.TransformReward(gym.make("Chain-v0"), partial(operator.add, bonus))
+
+    (tmp_path / "bonus.txt").write_text("1")
+    first = train("random", paying, steps=5, logdir=tmp_path)
+    (tmp_path / "bonus.txt").write_text("100")
+    with pytest.raises(ValueError, match="what the env does has changed"):
+        train("random", paying, steps=5, resume=first.folder)
+
+
+def test_an_attribute_is_not_taken_for_a_global_of_its_name():
+    scope = {"__name__": "script", "env": 1}
+    exec("def step(self): return self.env", scope)
+    assert "env" not in digests.of_code(step=scope["step"])
+
+
+class LateGoal(gym.Env):
+    """It draws its problem at the first reset, and keeps the time at which it was made."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(20)
+
+    def __init__(self):
+        self.goal, self.made_at = None, time.perf_counter()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.goal = self.np_random.integers(20) if self.goal is None else self.goal
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(action == self.goal), True, False, {}
+
+
+def test_a_problem_drawn_at_the_first_reset_is_the_runs_own(tmp_path):
+    agent = load_result(train("ucb", LateGoal, steps=50, logdir=tmp_path).folder)["ucb"].agent(0)
+    assert evaluate(agent, agent.env, 5).sampled.value == 1
 
 
 def test_a_digest_follows_contents_and_not_identity():

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from agents import Entrant, compare, load_result, resume, train
-from agents.experiments import scheduling
+from agents.experiments.run import scheduling
 from tests.helpers import Averager, assert_same_results, python
 
 ROOT = Path(__file__).parents[3]
@@ -145,7 +145,8 @@ def test_a_script_needs_no_main_guard_and_its_own_classes_reach_the_workers(tmp_
     (tmp_path / "script.py").write_text("""
 import gymnasium as gym
 from typing import NamedTuple
-from agents import KernelAgent, train
+from agents import KernelAgent
+from agents import train
 from gym_bandits.compiled import inline
 
 @inline

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from agents import UCB, Entrant, EpsilonGreedy, Experiment, KernelAgent, Thompson, compare, evaluate, train
-from agents.evaluation import policy_values
-from agents.experiments import statistics
+from agents.analysis import statistics
+from agents.analysis.evaluation import policy_values
 from gym_bandits import FiniteMDP, exact
 from tests.helpers import SIGMAS, Averager, assert_mean_is
 
@@ -32,6 +32,7 @@ def test_with_no_model_the_trained_policy_is_played_outside_the_budget():
     score = result.per_run["evaluated_return"][0]
     assert score == pytest.approx(played.mean(), abs=SIGMAS * played.std() * np.sqrt(1 / 20 + 1 / 40))
     assert score > 1.5 * result.per_run["final_return"][0]
+    assert score == train("reinforce", "CartPole-v1", steps=15_000).per_run["evaluated_return"][0]
     assert ("evaluated return" in str(result), result.per_run["steps"][0]) == (True, 15_000)
 
 
@@ -100,7 +101,7 @@ def test_a_few_runs_at_minus_infinity_leave_the_rest_readable():
     values = result.per_run["final_value"]
     assert 0 < np.isneginf(values).sum() < 50
     assert result.curve("exact/value").mean[-1] == pytest.approx(values[np.isfinite(values)].mean())
-    assert np.isfinite(result._alone().summary()["iqm"][0]) and "nan" not in str(result)
+    assert np.isfinite(statistics.interquartile_mean(values).high) and "nan" not in str(result)
     ax = result.plot("exact/value", axes())
     assert np.isfinite(ax.get_ylim()).all() and "−inf" in ax.get_ylabel()
 

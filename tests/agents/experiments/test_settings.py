@@ -7,21 +7,23 @@ import numpy as np
 import pytest
 
 import agents
-from agents import Entrant, Reinforce, compare, load_result, registry, resume, train
-from agents.base import Budget
+from agents import Entrant, Reinforce, compare, load_result, resume, sweep, train
 from agents.cli.parser import value
-from agents.experiments import experiment_file, grids
-from agents.experiments.settings import spell
+from agents.core import loading
+from agents.core.budget import Budget
+from agents.core.names import AGENTS, SB3_NAMES
+from agents.experiments.plan import experiment_file, grids
+from agents.experiments.plan.settings import spell
 from tests.helpers import Averager, assert_same_results
 
-OURS = [name for name in registry.AGENTS if name not in registry.SB3_NAMES]
+OURS = [name for name in AGENTS if name not in SB3_NAMES]
 
 
 @pytest.mark.parametrize("name", OURS)
 @pytest.mark.parametrize("steps", [10, 200])
 def test_train_uses_the_defaults_of_the_class(name, steps):
     assert (
-        train(name, "KArmed-v0", steps=steps).hyperparameters == registry.agent_class(name)("KArmed-v0").hyperparameters
+        train(name, "KArmed-v0", steps=steps).hyperparameters == loading.agent_class(name)("KArmed-v0").hyperparameters
     )
 
 
@@ -32,12 +34,12 @@ def test_one_more_step_changes_nothing_before_it():
 
 @pytest.mark.parametrize(
     ("name", "env_id", "given"),
-    [(name, "KArmed-v0", {}) for name in registry.AGENTS]
+    [(name, "KArmed-v0", {}) for name in AGENTS]
     + [("reinforce", "ShortCorridor-v0", given) for given in ({}, {"optimizer": "sgd"}, {"policy": "mlp"})]
     + [("thompson", "KArmedBernoulli-v0", {})],
 )
 def test_passing_any_one_default_that_is_shown_changes_nothing(name, env_id, given):
-    steps = 32 if name in registry.SB3_NAMES else 400
+    steps = 32 if name in SB3_NAMES else 400
     options = {"steps": steps, "points": 1, "exact_points": 1}
     plain = train(name, env_id, agent_kwargs=given, **options)
     shown = [*plain.origin.settings.values.items(), *plain.agent(0).defaults.items()]
@@ -67,7 +69,7 @@ def test_the_table_shows_what_sets_agents_apart_from_a_folder_too(tmp_path):
     assert "gamma=0.99" in result["a2c"]._repr_html_()
 
 
-@pytest.mark.parametrize("name", [name for name in registry.AGENTS if name != "random"])
+@pytest.mark.parametrize("name", [name for name in AGENTS if name != "random"])
 @pytest.mark.parametrize("steps", [1000, 10**6])
 def test_every_standard_grid_has_the_same_size(name, steps):
     [job] = agents.Experiment("KArmed-v0", [name], steps=steps).checked().jobs()
@@ -99,3 +101,7 @@ def test_train_tunes_for_its_own_budget_and_a_subclass_as_its_base():
 @pytest.mark.parametrize("path", sorted((Path(agents.__file__).parents[1] / "scripts" / "experiments").glob("*.toml")))
 def test_the_shipped_experiments_are_valid(path):
     assert len(experiment_file.read(path).jobs()) >= 3
+
+
+def test_train_says_when_its_winner_is_at_the_edge():
+    assert "at the edge in c" in str(sweep([Entrant("ucb", grid={"c": [2, 99]})], "KArmed-v0", runs=9, steps=99)["ucb"])

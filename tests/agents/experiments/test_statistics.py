@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from agents import compare, train
-from agents.experiments import statistics
+from agents.analysis import statistics
 from tests.helpers import SIGMAS
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from agents import Entrant, compare, sweep
-from agents.experiments import events
+from agents.report import tensorboard
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def result(tmp_path_factory):
     result = compare(entrants, "KArmed-v0", runs=2, steps=1500, points=1500, workers=1, logdir=logdir)
     written = {}
     for steps in ([1, 2], [1, 2, 3]):
-        events.write_live(result.folder / "ucb", {"online/reward": (steps, steps)}, written)
+        tensorboard.write_live(result.folder / "ucb", {"online/reward": (steps, steps)}, written)
     return result
 
 

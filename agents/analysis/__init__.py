@@ -1,0 +1,1 @@
+"""Measuring an agent or an update rule."""

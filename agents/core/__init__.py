@@ -1,0 +1,1 @@
+"""The interface that all agents share, the loops that drive them, and saving."""

@@ -1,0 +1,242 @@
+"""The interface that every agent has, Stable-Baselines3's included."""
+
+import copy
+import functools
+import inspect
+import logging
+import secrets
+from abc import abstractmethod
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+
+from agents.core import constructors, generators, making, saving, spaces
+from agents.core.budget import Budget
+from agents.core.files import write_atomically
+from agents.core.names import name_of
+from gym_bandits import checks, inspection
+from gym_bandits.checks import Array
+from gym_bandits.inspection import Env
+from gym_bandits.mdp import FiniteMDP
+from gym_bandits.streams import Role
+
+OnStep = Callable[[float, bool, bool, dict[str, Any]], object]  # reward, terminated, truncated, info
+
+# What every agent saves of its progress, and the attribute that holds it.
+_PROGRESS = {
+    "seed": "seed",
+    "steps": "num_timesteps",
+    "episodes": "num_episodes",
+    "rng": "rng",
+    "predict_rng": "_predict_rng",
+    "global_generators": "_generators",
+    "env_position": "_env_position",
+    "observation": "_observation",
+    "age": "_age",
+}
+
+
+class Agent(metaclass=constructors.Recording):
+    """A learner tied to one env. `hyperparameters` holds the constructor's other arguments."""
+
+    hyperparameters: dict[str, Any]
+    _fixed: frozenset[str] = frozenset()  # The constructor's arguments, once it has finished.
+    _REBUILT: tuple[str, ...] = ("hyperparameters", "_fixed")  # Attributes that are never saved.
+
+    @classmethod
+    def accepted_arguments(cls) -> list[str]:
+        """The constructor's arguments, with those that it hands on to a base class. Empty if it checks them itself."""
+        return constructors.accepted_arguments(cls)
+
+    def __init__(self, env: Env | str, seed: int | None = None) -> None:
+        self.env = making.as_env(env)
+        self.observation_space: Any = self.env.observation_space
+        self.action_space: Any = self.env.action_space
+        self.seed = secrets.randbits(63) if seed is None else checks.integer("seed", seed, 0, checks.MOST_SEED)
+        self.rng = np.random.default_rng([self.seed, Role.AGENT])
+        self.num_timesteps = self.num_episodes = 0
+        self._predict_rng = np.random.default_rng([self.seed, Role.PREDICT])
+        self._env_position: str | None = None
+
+    def learn(
+        self, total_timesteps: int | None = None, *, episodes: int | None = None, on_step: OnStep | None = None
+    ) -> Self:
+        """Train for exactly this many more steps, or episodes.
+
+        `on_step(reward, terminated, truncated, info)` is called for each step, once the agent has learned from it.
+        """
+        budget = Budget.of(total_timesteps, episodes)
+        if not (on_step is None or callable(on_step)):
+            raise ValueError(f"on_step must be a function, not {on_step!r}")
+        try:
+            self._learn(budget, on_step)
+            self._env_position = inspection.position(self.env)
+        except Exception:
+            self._raise_if_diverged()
+            raise
+        self._raise_if_diverged()
+        if not self.num_episodes and self.num_timesteps >= 1000 and not self.has_updated:
+            _say_once(f"{type(self).__name__} has not learned, since no episode has ended. Give the env a time limit.")
+        return self
+
+    def fitted_to(self, budget: Budget) -> dict[str, Any]:
+        """Defaults that give way, for one `learn`, because they would leave no time to update in."""
+        return {}
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return constructors.defaults(type(self))
+
+    @property
+    def optimizer_name(self) -> str:
+        """For tables."""
+        return ""
+
+    @abstractmethod
+    def _learn(self, budget: Budget, on_step: OnStep | None) -> None: ...
+
+    def action_probabilities(self, observation: Any) -> Array:
+        """[action] for one observation, or [batch, action] for several."""
+        raise NotImplementedError(f"{type(self).__name__} does not give action probabilities")
+
+    def learned_probabilities(self, observation: Any) -> Array:
+        """The policy that is scored. For an agent that learns values it is the greedy one, which does not explore."""
+        return self.action_probabilities(observation)
+
+    def policy_table(self, learned: bool = False) -> Array:
+        """[observation, action], for Discrete observations: the form that `gym_bandits.exact` takes."""
+        space = self.observation_space
+        if not isinstance(space, gym.spaces.Discrete):
+            raise ValueError(f"a policy table needs Discrete observations, not {space}")
+        return (self.learned_probabilities if learned else self.action_probabilities)(np.arange(space.n) + space.start)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        is_written = type(self).action_probabilities is not Agent.action_probabilities
+        return is_written and isinstance(self.action_space, gym.spaces.Discrete)
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+    ) -> tuple[Array, None]:
+        """As in Stable-Baselines3: a sampled action, or the likeliest. It never changes what training does next."""
+        if checks.flag("deterministic", deterministic):
+            index = self.learned_probabilities(observation).argmax(-1)
+        else:
+            index = sample(self.action_probabilities(observation), self._predict_rng)
+        return np.asarray(index + self.action_space.start), None
+
+    def player(self, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
+        """The learned policy as a function from one observation to an action. Playing it leaves the agent as it is."""
+        if not self.gives_probabilities:
+            double = copy.copy(self)
+            double._predict_rng = rng
+            return lambda observation: double.predict(observation, deterministic=deterministic)[0][()]
+        is_discrete = isinstance(self.observation_space, gym.spaces.Discrete)
+        remembered = functools.cache(self.learned_probabilities)
+
+        def play(observation: Any) -> Any:
+            policy = (
+                remembered(checks.unwrapped(observation)) if is_discrete else self.learned_probabilities(observation)
+            )
+            return int(policy.argmax() if deterministic else sample(policy, rng)) + int(self.action_space.start)
+
+        return play
+
+    @property
+    def has_updated(self) -> bool:
+        """False while the agent is still waiting for its first update."""
+        return True
+
+    @property
+    def diverged(self) -> bool:
+        """Whether the policy is no longer made of finite numbers."""
+        return False
+
+    def losses(self) -> dict[str, float]:
+        """The latest figures of the agent's own optimiser, by TensorBoard tag."""
+        return {}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a zip of JSON and arrays, which `agents.load` reads."""
+        content = self.to_bytes()
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(Path(path), content)
+
+    def get_state(self) -> dict[str, Any]:
+        """What `save` stores: arrays, numbers, text, generators, and lists, tuples and dicts of them."""
+        attributes = {name: value for name, value in vars(self).items() if name not in self._REBUILT}
+        progress = {name: attributes.pop(attribute) for name, attribute in _PROGRESS.items() if attribute in attributes}
+        return {name: value for name, value in attributes.items() if not _is_rebuilt(value)} | {"Agent": progress}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        """Take back what `get_state` gave, into an agent built with the same arguments."""
+        for name, value in state.items():
+            if name == "Agent":
+                vars(self).update({_PROGRESS[key]: item for key, item in value.items()})
+            elif isinstance(present := vars(self).get(name), dict) and isinstance(value, dict):
+                present.clear()  # A defaultdict stays one.
+                present.update(value)
+            elif name not in self._REBUILT:
+                vars(self)[name] = value
+
+    def to_bytes(self) -> bytes:
+        return saving.pack(self._as_saved())
+
+    def take_up(self, state: dict[str, Any], file: bytes) -> None:
+        """Become the agent that was saved in `file`."""
+        self.set_state(state)
+
+    def _as_saved(self) -> saving.Saved:
+        described = [spaces.describe(self.observation_space), spaces.describe(self.action_space)]
+        return saving.Saved(name_of(type(self)), described, self.hyperparameters, self.get_state())
+
+    def _count(
+        self, budget: Budget, on_step: OnStep | None, reward: float, terminated: bool, truncated: bool, info: Any
+    ) -> int:
+        """Note a step that has been learned from. Returns what it takes from the budget."""
+        counters = self.__dict__  # A subclass's `__setattr__` would cost more than the rest of this.
+        counters["num_timesteps"] += 1
+        counters["num_episodes"] += terminated or truncated
+        if on_step:
+            on_step(reward, terminated, truncated, info)
+        return terminated or truncated or not budget.in_episodes
+
+    def _settle(self, **resolved: Any) -> None:
+        """Record what arguments that were left open came to."""
+        self.hyperparameters |= {name: value for name, value in resolved.items() if name in self.hyperparameters}
+
+    def _env_is_as_left(self) -> bool:
+        return self._env_position == inspection.position(self.env)
+
+    @functools.cached_property
+    def _generators(self) -> generators.State:
+        return generators.seeded(self.seed)
+
+    def _seed_env(self) -> int | None:
+        """Seed the env's spaces and give the seed for its reset: at first, and later only if nobody has seeded it."""
+        if self._env_position is not None and self.env.unwrapped._np_random is not None:
+            return None
+        generators.seed_spaces(self.env, self.seed + self.num_timesteps)
+        return self.seed + self.num_timesteps
+
+    def _raise_if_diverged(self) -> None:
+        if self.diverged:
+            raise FloatingPointError(f"{type(self).__name__} diverged: its policy is not finite; try a smaller step")
+
+
+@functools.cache
+def _say_once(text: str) -> None:
+    logging.getLogger("gym_bandits").warning(text)
+
+
+def _is_rebuilt(value: Any) -> bool:
+    return inspect.isroutine(value) or isinstance(value, gym.Env | gym.Space | FiniteMDP)
+
+
+def sample(probabilities: Array, rng: np.random.Generator) -> Any:
+    """An index along the last axis for each row."""
+    return (probabilities.cumsum(-1)[..., :-1] <= rng.random((*probabilities.shape[:-1], 1))).sum(-1)

@@ -1,0 +1,37 @@
+"""How long an agent trains."""
+
+from typing import Any, NamedTuple
+
+from gym_bandits import checks, inspection
+from gym_bandits.inspection import Env
+
+LONGEST_EPISODE = 100_000  # Where an env has no time limit, yet something waits for an episode to end.
+
+
+class Budget(NamedTuple):
+    amount: int
+    in_episodes: bool
+
+    @classmethod
+    def of(cls, steps: Any, episodes: Any) -> "Budget":
+        if (steps is None) == (episodes is None):
+            raise ValueError("give a budget of either steps or episodes")
+        name, amount = ("steps", steps) if episodes is None else ("episodes", episodes)
+        return cls(checks.integer(name, amount, 1, checks.MOST_STEPS), episodes is not None)
+
+    @property
+    def unit(self) -> str:
+        return "episodes" if self.in_episodes else "steps"
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """As `Agent.learn` takes it."""
+        return {"episodes" if self.in_episodes else "total_timesteps": self.amount}
+
+    def episode_limit(self, env: Env) -> int:
+        """The step at which an episode is cut. A budget in episodes could not end without one."""
+        return inspection.time_limit(env) or (LONGEST_EPISODE if self.in_episodes else 2**62)
+
+
+class NeverUpdated(ValueError):
+    """The whole budget was played, or would be, before the first update."""

@@ -1,0 +1,226 @@
+"""An agent whose rule is a compiled kernel: it checks its input and hands it to a block of one run."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from agents.core import kernel_state, spaces
+from agents.core.base import OnStep
+from agents.core.budget import Budget
+from agents.core.loop import AgentKernel, Loop, LoopSettings, NoRecorder, Step, act_once, update_once
+from agents.core.online import OnlineAgent
+from agents.core.stepping import checked_reward
+from gym_bandits import checks, inspection
+from gym_bandits.checks import Array
+from gym_bandits.envs.base import KernelEnv, start_episode
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Role, Streams
+
+_BYPASSED = ("act", "update", "learn", "action_probabilities", "learned_probabilities", "abandon_episode")
+_MOST_WEIGHT = 1e15  # A network with a larger one counts as diverged.
+
+
+class KernelAgent(OnlineAgent):
+    """Write `make_kernel`. The kernel sees a discrete observation as an index from 0, and any other as a row."""
+
+    _REBUILT = (*OnlineAgent._REBUILT, "kernel", "_step", "_stand_in_random", "_observations", "_actions")
+
+    def __init__(self, env: Env | str, seed: int | None = None) -> None:
+        super().__init__(env, seed)
+        self._actions = spaces.Actions(self.action_space, type(self).__name__)
+        self._observations = self._reader()
+
+    @abstractmethod
+    def make_kernel(self, random: Streams) -> AgentKernel:
+        """A block with one fresh learner for each stream."""
+
+    @cached_property
+    def kernel(self) -> Any:
+        return self.make_kernel(Streams.seeded(self.seed, Role.AGENT))
+
+    @property
+    def observation_count(self) -> int:
+        """The rows of a table."""
+        return self._observations.count or spaces.Indexed(self.observation_space, type(self).__name__).count
+
+    @property
+    def feature_count(self) -> int:
+        """The length of an observation's row."""
+        return self._observations.blank(1).size
+
+    @property
+    def action_count(self) -> int:
+        self._require_discrete_actions()
+        return self._actions.count
+
+    def blank_step(self, runs: int) -> Step:
+        return Step.blank(self._observations.blank(runs), self._actions.blank(runs))
+
+    def runs_compiled_on(self, source: KernelEnv | None) -> bool:
+        """Whether fusing the two kernels skips nothing that a subclass has added."""
+        sees_alike = source is not None and bool(self._observations.count) == bool(source.observation_count)
+        return sees_alike and not any(map(self._overrides, _BYPASSED))
+
+    def act(self, observation: Any) -> Any:
+        self._step.observation[0] = self._observations.encode(observation)
+        act_once(self.kernel, self._step)
+        return self._actions.decode(self._step.action[0])
+
+    def update(
+        self, observation: Any, action: Any, reward: float, next_observation: Any, terminated: bool, truncated: bool
+    ) -> None:
+        action, reward, step = self._actions.encode(action), checked_reward(reward), self._step
+        terminated, truncated = checks.flag("terminated", terminated), checks.flag("truncated", truncated)
+        following = seen = self._observations.encode(observation)
+        # Nothing follows an end, so envs get away with showing anything there.
+        with suppress(*[spaces.BadObservation] * terminated):
+            following = self._observations.encode(next_observation)
+        step.observation[0], step.action[0], step.next_observation[0] = seen, action, following
+        update_once(self.kernel, step, reward, terminated, truncated)
+
+    def abandon_episode(self) -> None:
+        self._step.age[0] = 0
+        if hasattr(self.kernel, "abandon_episode"):
+            self.kernel.abandon_episode()
+
+    def action_probabilities(self, observation: Any) -> Array:
+        if not (hasattr(self.kernel, "probabilities") and self._actions.count):
+            return super().action_probabilities(observation)
+        return self._read(self.kernel.probabilities, observation)
+
+    def learned_probabilities(self, observation: Any) -> Array:
+        if not hasattr(self.kernel, "greedy_probabilities"):
+            return super().learned_probabilities(observation)
+        return self._read(self.kernel.greedy_probabilities, observation)
+
+    @property
+    def gives_probabilities(self) -> bool:
+        is_written = hasattr(self.kernel, "probabilities") or self._overrides("action_probabilities")
+        return is_written and bool(self._actions.count)
+
+    @property
+    def has_updated(self) -> bool:
+        return bool(np.all(updated(self.kernel)))
+
+    @property
+    def diverged(self) -> bool:
+        return bool(np.any(has_diverged(self.kernel))) or super().diverged
+
+    def get_state(self) -> dict[str, Any]:
+        attributes = {name: value for name, value in super().get_state().items() if name not in self._fixed}
+        return attributes | {"kernel": kernel_state.stored(self.kernel), "loop": kernel_state.stored(self._loop_state)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        kernel_state.restore(self.kernel, state["kernel"], self._observations.count)
+        kernel_state.restore(self._loop_state, state["loop"], 0)
+        for function in functions(self.kernel):
+            function.moved(0)
+        super().set_state({name: value for name, value in state.items() if name not in ("kernel", "loop")})
+
+    def adopt_first_run(self, kernel: Any, step: Step) -> None:
+        """Become the first learner of a block."""
+        kernel_state.restore(self.kernel, kernel_state.stored(kernel), self._observations.count, from_a_block=True)
+        self.num_timesteps = self._step.steps[0] = int(step.steps[0])
+        self.num_episodes = self._step.episodes[0] = int(step.episodes[0])
+        self._env_position = ""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self._fixed:
+            raise AttributeError(f"{name} is fixed once this agent is built; build a new one to change it")
+        super().__setattr__(name, value)
+
+    def _reader(self) -> spaces.Reader:
+        space, name = self.observation_space, type(self).__name__
+        if (count := spaces.count(space)) is None:
+            return spaces.Flattened(space, name)
+        checks.fits("the table's size, observations × actions,", count, self._actions.count or 1)
+        return spaces.Indexed(space, name)
+
+    def _require_discrete_actions(self) -> None:
+        if not self._actions.count:
+            raise ValueError(f"{type(self).__name__} needs Discrete actions, not {self.action_space}")
+
+    @cached_property
+    def _step(self) -> Step:
+        return self.blank_step(1)
+
+    @cached_property
+    def _stand_in_random(self) -> Streams:
+        """For a kernel that is stepped in place of one of Gymnasium's envs."""
+        return Streams.seeded(self.seed, Role.ENV)
+
+    @property
+    def _loop_state(self) -> dict[str, Array]:
+        clocks = {name: getattr(self._step, name) for name in ("age", "steps", "episodes")}
+        return clocks | {"random": self._stand_in_random.counters}
+
+    def _read(self, probabilities: Callable[[Array], Array], observation: Any) -> Array:
+        seen, is_batch = self._observations.encode_all(observation)
+        table = np.array(probabilities(seen)[0]).reshape(len(seen), self.action_count)
+        return table if is_batch else table[0]
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(KernelAgent, method) or method in vars(self)
+
+    def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
+        source = inspection.kernel_env(self.env) if on_step is None else None
+        if source and self.runs_compiled_on(source):
+            self._learn_compiled(source, budget)
+        else:
+            super()._learn(budget, on_step)
+
+    def _learn_compiled(self, source: KernelEnv, budget: Budget) -> None:
+        """Takes over the env's state, and leaves the env as if it had been stepped."""
+        core, step, was_reset = self.env.unwrapped, self._step, self._join_env()
+        env: Any = source.kernel
+        step.observation[0], step.age[0] = self._observations.encode(self._observation), self._age
+        if source is not core:
+            env = source.make_kernel(self._stand_in_random)
+            if was_reset:
+                start_episode(env, step.observation)
+            else:
+                env.state[0] = getattr(core, inspection.state_name(core))
+        steps, episodes = int(step.steps[0]), int(step.episodes[0])
+        try:
+            loop = Loop(env, self.kernel, NoRecorder(), step, LoopSettings.of(source, self.env, budget, 1))
+            loop.play(budget.amount + (episodes if budget.in_episodes else steps))
+        finally:
+            self._observation, self._age = source.shown(step.observation), int(step.age[0])
+            self.num_timesteps += int(step.steps[0]) - steps
+            self.num_episodes += int(step.episodes[0]) - episodes
+            if source is not core:
+                setattr(core, inspection.state_name(core), env.state[0].copy())
+            inspection.set_elapsed_steps(self.env, self._age)
+
+
+def learned_policies(kernel: Any, observations: Array) -> Array:
+    """[run, observation, action]: the policies that are scored."""
+    return np.asarray(getattr(kernel, "greedy_probabilities", kernel.probabilities)(observations))
+
+
+def updated(kernel: Any) -> Any:
+    """Whether each run has made its first update."""
+    return kernel.has_updated() if hasattr(kernel, "has_updated") else True
+
+
+def functions(kernel: Any) -> list[Any]:
+    """The tables, linear functions and networks within a kernel."""
+    return [part for part in kernel_state.parts(kernel) if hasattr(part, "parameters") and hasattr(part, "moved")]
+
+
+def networks(kernel: Any) -> list[Any]:
+    return [function for function in functions(kernel) if hasattr(function, "layers")]
+
+
+def has_diverged(kernel: Any) -> Any:
+    """For each run, as far as the parameters of its functions tell."""
+    diverged = np.False_
+    for function in functions(kernel):
+        weights = function.parameters.reshape(len(function.parameters), -1)
+        most = _MOST_WEIGHT if weights.dtype == np.float32 else np.inf
+        diverged = diverged | ~((-most < weights.min(1)) & (weights.max(1) < most))
+    return diverged

@@ -1,0 +1,65 @@
+"""What is saved of a kernel: arrays with names such as `policy.weights0`, and nothing of how they lie in memory.
+
+A kernel says what it keeps with a `stored()` method, which gives arrays, dicts and other kernels by name. Without one,
+it keeps its fields, except the working space whose names start with `scratch`. Where the arrays' sizes vary, it also
+has `restore(saved, observations)`, which makes room for them.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gym_bandits.checks import Array
+
+
+def stored(kernel: Any, prefix: str = "") -> dict[str, Array]:
+    """Views, not copies."""
+    if isinstance(kernel, np.ndarray):
+        return {prefix: kernel}
+    return {name: view for key, part in _members(kernel) for name, view in stored(part, _joined(prefix, key)).items()}
+
+
+def restore(kernel: Any, saved: dict[str, Array], observations: int, from_a_block: bool = False) -> None:
+    """Into a kernel of one run, from one like it or from the first run of a block."""
+    saved = dict(saved)
+    _make_room(kernel, "", saved, observations)
+    for name, view in stored(kernel).items():
+        if name not in saved:
+            raise ValueError(f"it lacks {name}, which this agent keeps")
+        array = saved[name][tuple(map(slice, view.shape))] if from_a_block else saved[name]
+        if array.shape != view.shape:
+            raise ValueError(f"{name} has shape {array.shape}, not {view.shape}")
+        view[...] = array
+
+
+def parts(kernel: Any) -> Iterator[Any]:
+    """The kernel, and every kernel and field within it."""
+    yield kernel
+    for field in kernel if isinstance(kernel, tuple) else ():
+        yield from parts(field)
+
+
+def size_in_bytes(kernel: Any) -> int:
+    return sum(part.nbytes for part in parts(kernel) if isinstance(part, np.ndarray))
+
+
+def _members(kernel: Any) -> list[tuple[str, Any]]:
+    if isinstance(kernel, dict):
+        return list(kernel.items())
+    if hasattr(kernel, "stored"):
+        return list(kernel.stored().items())
+    fields = zip(getattr(kernel, "_fields", ()), kernel if isinstance(kernel, tuple) else (), strict=False)
+    return [(name, value) for name, value in fields if not name.startswith("scratch")]
+
+
+def _make_room(kernel: Any, prefix: str, saved: dict[str, Array], observations: int) -> None:
+    if hasattr(kernel, "restore"):
+        own = {name.removeprefix(f"{prefix}."): array for name, array in saved.items() if name.startswith(f"{prefix}.")}
+        saved |= {f"{prefix}.{name}": array for name, array in kernel.restore(own, observations).items()}
+    for key, part in _members(kernel):
+        _make_room(part, _joined(prefix, key), saved, observations)
+
+
+def _joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}".strip(".")

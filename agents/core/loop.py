@@ -1,0 +1,234 @@
+"""The compiled loop, which fuses any env kernel with any agent kernel for a block of runs."""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from agents.core.budget import Budget
+from gym_bandits.checks import LARGEST, Array
+from gym_bandits.compiled import entry, inline, optional
+from gym_bandits.envs.base import EnvKernel, KernelEnv, put
+from gym_bandits.inspection import Env
+
+_BAD_OBSERVATION = "the env's kernel gave an observation outside the observation space"
+
+
+class Step(NamedTuple):
+    """The present step of each run. Every field is [run], except that a row of floats makes it [run, feature]."""
+
+    observation: Array
+    action: Array
+    reward: Array
+    next_observation: Array
+    terminated: Array
+    truncated: Array
+    regret: Array
+    age: Array  # Steps before this one in the episode.
+    steps: Array  # Steps before this one in the agent's whole life.
+    episodes: Array
+
+    @classmethod
+    def blank(cls, observations: Array, actions: Array) -> "Step":
+        """With room like that given."""
+        rest = (np.zeros(len(actions), dtype) for dtype in ("?", "?", "f8", "i8", "i8", "i8"))
+        return cls(observations, actions, np.zeros(len(actions)), observations.copy(), *rest)
+
+    @classmethod
+    def of_indices(cls, runs: int) -> "Step":
+        return cls.blank(np.zeros(runs, np.uint32), np.zeros(runs, np.uint32))
+
+
+class AgentKernel(Protocol):
+    """A `NamedTuple` of arrays that holds a block of independent learners.
+
+    An optional `look(step, runs)` comes before `act` and `update`, for work that both need.
+    An optional `probabilities(observations)`, in plain NumPy, returns [run, observation, action]. A kernel that learns
+    values adds `greedy_probabilities`, and one that waits for a batch adds `has_updated()`, which returns [run].
+    """
+
+    def act(self, step: Step, runs: range) -> None:
+        """Write `step.action`."""
+
+    def update(self, step: Step, runs: range) -> None:
+        """Learn from the step."""
+
+
+class Recorder(Protocol):
+    def record(self, step: Step, runs: range) -> None: ...
+
+
+class NoRecorder(NamedTuple):
+    def record(self, step: Step, runs: range) -> None:
+        pass
+
+
+class LoopSettings(NamedTuple):
+    observations: int  # How many there are; 0 for rows.
+    actions: int
+    limit: int
+    in_episodes: bool
+    width: int  # Runs that step together. Runs whose clocks may differ must go one at a time.
+
+    @classmethod
+    def of(cls, source: KernelEnv, env: Env, budget: Budget, width: int) -> "LoopSettings":
+        width = 1 if budget.in_episodes and not source.is_bandit else width
+        return cls(source.observation_count, source.action_count, budget.episode_limit(env), budget.in_episodes, width)
+
+
+@optional
+def look(agent: Any, step: Step, runs: range) -> None:
+    pass
+
+
+@optional
+def resume(agent: Any, runs: range) -> None:
+    """Called whenever Python has had a turn, in which anyone may have written to the parameters."""
+
+
+@inline
+def _any_outside(values: Array, count: int, runs: range) -> bool:
+    """Kernels may be a user's, and compiled code would follow a bad index out of its array."""
+    if values.ndim == 1:
+        highest = np.uint32(0)
+        for run in runs:
+            highest = max(highest, values[run])
+        return bool(highest >= count)
+    is_finite = True
+    for run in runs:
+        for feature in range(values.shape[1]):
+            is_finite &= abs(values[run, feature]) < np.inf
+    return not is_finite
+
+
+@inline
+def _step_env(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) -> None:
+    if _any_outside(step.action, settings.actions, runs):
+        raise ValueError("the agent's kernel chose an action outside the action space")
+    for run in runs:
+        following, step.reward[run], step.terminated[run], step.regret[run] = env.step(run, step.action[run])
+        put(step.next_observation, run, following)
+    if _any_outside(step.next_observation, settings.observations, runs):
+        raise ValueError(_BAD_OBSERVATION)
+    is_finite = True
+    for run in runs:
+        step.truncated[run] = step.age[run] + 1 >= settings.limit
+        is_finite &= abs(step.reward[run]) <= 1e3 * LARGEST
+    if not is_finite:
+        raise ValueError("the env's kernel gave a reward that is not a finite number")
+
+
+@inline
+def _count(step: Step, runs: range) -> None:
+    for run in runs:
+        ended = step.terminated[run] | step.truncated[run]
+        step.episodes[run] += ended
+        step.age[run] = (step.age[run] + 1) * (1 - ended)
+    for run in runs:
+        step.steps[run] += 1
+
+
+@inline
+def _move_on(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) -> None:
+    _count(step, runs)
+    for run in runs:
+        if step.age[run] == 0:
+            put(step.observation, run, env.reset(run))
+        else:
+            put(step.observation, run, step.next_observation[run])
+    if _any_outside(step.observation, settings.observations, runs):
+        raise ValueError(_BAD_OBSERVATION)
+
+
+@entry
+def _reset(env: EnvKernel, step: Step, settings: LoopSettings) -> None:
+    runs = range(np.uint64(0), np.uint64(len(step.age)))
+    for run in runs:
+        put(step.observation, run, env.reset(run))
+    if _any_outside(step.observation, settings.observations, runs):
+        raise ValueError(_BAD_OBSERVATION)
+
+
+@inline
+def _play(
+    env: EnvKernel,
+    agent: Any,
+    recorder: Recorder,
+    step: Step,
+    settings: LoopSettings,
+    width: int,
+    until: int,
+    most: int,
+) -> int:
+    """Play until every run's clock reads `until`, or for `most` steps. Returns what is left of `most`."""
+    clock = step.episodes if settings.in_episodes else step.steps
+    for first in range(0, len(clock), width):
+        count = width if width == 1 else min(width, len(clock) - first)
+        runs = range(np.uint64(first), np.uint64(first) + np.uint64(count))  # Unsigned indices vectorise.
+        resume(agent, runs)
+        while clock[first] < until and most > 0:
+            most -= count
+            look(agent, step, runs)
+            agent.act(step, runs)
+            _step_env(env, step, settings, runs)
+            agent.update(step, runs)
+            _move_on(env, step, settings, runs)
+            recorder.record(step, runs)
+    return most
+
+
+@entry
+def _together(
+    env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings, until: int, most: int
+) -> int:
+    return _play(env, agent, recorder, step, settings, settings.width, until, most)
+
+
+@entry
+def _singly(
+    env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings, until: int, most: int
+) -> int:
+    """With the width a constant, the compiler drops every loop over runs."""
+    return _play(env, agent, recorder, step, settings, 1, until, most)
+
+
+@entry
+def act_once(agent: Any, step: Step) -> None:
+    """For a block of one run that Python drives."""
+    runs = range(np.uint64(0), np.uint64(1))
+    resume(agent, runs)
+    look(agent, step, runs)
+    agent.act(step, runs)
+
+
+@entry
+def update_once(agent: Any, step: Step, reward: float, terminated: bool, truncated: bool) -> None:
+    step.reward[0], step.terminated[0], step.truncated[0] = reward, terminated, truncated
+    runs = range(np.uint64(0), np.uint64(1))
+    resume(agent, runs)
+    look(agent, step, runs)
+    agent.update(step, runs)
+    _count(step, runs)
+
+
+class Loop:
+    """Plays in stretches of about a twentieth of a second, so that Python gets turns for progress and Ctrl-C."""
+
+    def __init__(self, env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings) -> None:
+        self._parts = env, agent, recorder, step, settings
+        self._play = _singly if settings.width == 1 else _together
+        self._stretch = 2_000_000 // max(256, settings.observations * settings.actions) + 1
+        self._play(*self._parts, 0, 0)  # Compiles, outside anyone's stopwatch.
+
+    def reset(self) -> None:
+        env, _, _, step, settings = self._parts
+        _reset(env, step, settings)
+
+    def play(self, until: int, between: Callable[[], None] = lambda: None) -> None:
+        while True:
+            began = time.perf_counter()
+            if self._play(*self._parts, until, self._stretch) > 0:
+                return
+            self._stretch = 1 + int(self._stretch * min(16, 0.05 / (time.perf_counter() - began + 1e-9)))
+            between()

@@ -1,0 +1,129 @@
+"""The state of an agent that an earlier release saved, as this one names it."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from agents.core import kernel_state
+from agents.core.names import name_of
+from agents.core.saving import Saved
+from gym_bandits.checks import Array
+
+_PROGRESS = {
+    "seed": "seed",
+    "num_timesteps": "steps",
+    "num_episodes": "episodes",
+    "rng": "rng",
+    "_predict_rng": "predict_rng",
+    "_env_position": "env_position",
+    "_observation": "observation",
+    "_age": "age",
+}
+
+
+def upgraded(saved: Saved, agent: Any) -> dict[str, Any]:
+    """Format 1 held every attribute, and every field of a kernel. `agent` is freshly built from the same file."""
+    state = dict(saved.state)
+    if saved.format > 1 or "_predict_rng" not in state:  # Without that, it is all from the user's own `get_state`.
+        return state
+    state["Agent"] = {new: state.pop(old) for old, new in _PROGRESS.items() if old in state}
+    if "kernel" not in state and "network" not in state:
+        return state
+    if hasattr(agent, "kernel"):
+        present, families = kernel_state.stored(agent.kernel), set(map(name_of, type(agent).__mro__))
+        if "reinforce" in families:
+            network = state.pop("network", None)
+            state["kernel"] = present | (
+                _network(network, agent) if network else _table(state["kernel"], present, agent)
+            )
+        elif "actor-critic" in families:
+            state["kernel"] |= {
+                "policy.parameters": state["kernel"]["preferences"],
+                "critic.values": state["kernel"]["values"],
+            }
+        elif "gradient-bandit" in families and hasattr(agent.kernel, "stored"):  # Its runs were on the last axis.
+            state["kernel"] |= {name: state["kernel"][name][..., 0] for name in ("preferences", "mean_reward", "pulls")}
+        if contexts := state.pop("_contexts", None):
+            state["box_contexts"] = list(contexts)
+        state["loop"] = {
+            "age": state.pop("_step", {"age": np.zeros(1)})["age"],
+            "steps": np.array([state["Agent"]["steps"]]),
+            "episodes": np.array([state["Agent"]["episodes"]]),
+            "random": state.pop("_table_random", {"counters": agent._stand_in_random.counters})["counters"],
+        }
+    return state
+
+
+def _table(old: dict[str, Array], present: dict[str, Array], agent: Any) -> dict[str, Array]:
+    preferences, length = old["preferences"], int(old["batch.length"][0])
+    seen, actions, rewards = [old[f"batch.{name}"][0, :length] for name in ("observations", "actions", "rewards")]
+    new = _batch(seen, actions, rewards, old["batch.bounds"][0, : old["batch.finished"][0] + 1]) | {
+        "policy.parameters": preferences,
+        "baseline.values": old["values"],
+        "baseline.mean": old["estimator.mean_return"],
+        "baseline.episodes": old["estimator.episodes"],
+        "updates": old["estimator.episodes"] // agent.episodes_per_update,
+        "random.counters": old["random.counters"],
+        "optimizer.bias_correction": old["adam.warmth"],
+    }
+    if "optimizer.mean" in present:
+        new |= {f"optimizer.{name}": old[f"adam.{was}"].reshape(preferences.shape) for name, was in _MOMENTS}
+    return new
+
+
+def _network(old: dict[str, Any], agent: Any) -> dict[str, Array]:
+    """Its inputs stay unscaled, as they were learned. Its critic loses an input for the time, and refits in a batch."""
+    layers = agent.kernel.policy.function.layers
+    sizes, free = layers.sizes.tolist(), layers.free
+    new: dict[str, Array] = {}
+    actor, critic = [*sizes[:-1], sizes[-1] - free], [sizes[0] + 1, *sizes[1:-1], 1]
+    for name, owner, prefix, shape in (("actor", "policy", "", actor), ("critic", "baseline", "baseline.", critic)):
+        flats = {owner: old[name]} | {f"{prefix}optimizer.{now}": old[f"{name}.{was}"][0] for now, was in _MOMENTS}
+        for place, flat in flats.items():
+            new |= {f"{place}.{key}": array[None] for key, array in _by_layer(flat, shape, sizes[0]).items()}
+        new |= {
+            f"{prefix}optimizer.bias_correction": old[f"{name}.warmth"],
+            f"{owner}.inputs.adapts": np.zeros(1, bool),
+        }
+    steps, bounds = old["steps"], old["bounds"]
+    if old["played"]:  # A batch from a vector env, of which only the first steps had been counted.
+        *steps, terminated, truncated = (column[: old["taken"]] for column in old["played"])
+        bounds = np.append(0, np.flatnonzero(terminated | truncated) + 1)
+    if len(steps) and len(steps[0]):
+        seen, actions, rewards = steps
+        seen, start = seen.argmax(1) if layers.is_one_hot else seen, getattr(agent.action_space, "start", 0)
+        new |= _batch(seen, actions - start, rewards, bounds)
+    return new | {
+        "baseline.by_time": old["by_time"][~np.isnan(old["by_time"])],
+        "baseline.spread": old["spread"],
+        "baseline.mean": old["mean"],
+        "baseline.episodes": old["count"],
+        "updates": old["count"] // agent.episodes_per_update,
+    }
+
+
+_MOMENTS = ("mean", "first"), ("square", "second")
+
+
+def _by_layer(flat: Array, sizes: list[int], inputs: int) -> dict[str, Array]:
+    """Each layer was [input + 1, output] with its biases last, and free parameters followed them all."""
+    named: dict[str, Array] = {}
+    for layer, (rows, columns) in enumerate(pairwise(sizes)):
+        block, flat = flat[: (rows + 1) * columns].reshape(rows + 1, columns), flat[(rows + 1) * columns :]
+        biases = np.append(block[-1], flat) if layer == len(sizes) - 2 else block[-1]
+        named |= {f"weights{layer}": block[: rows if layer else inputs], f"biases{layer}": biases}
+    return named
+
+
+def _batch(observations: Array, actions: Array, rewards: Array, bounds: Any) -> dict[str, Array]:
+    """`bounds` is where each episode starts, the one under way included."""
+    starts = np.repeat(bounds, np.diff(bounds, append=len(rewards)).astype(int))
+    steps = {
+        "observation": observations,
+        "action": actions,
+        "reward": rewards,
+        "time": np.arange(len(rewards)) - starts,
+    }
+    rest = {"unfinished": np.array([len(rewards) - bounds[-1]]), "has_seen_an_end": np.ones(1, bool)}
+    return {f"batch.{name}": array for name, array in (steps | rest).items()}

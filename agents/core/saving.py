@@ -1,0 +1,83 @@
+"""Saved agents: a zip of `agent.json` and `.npy` arrays. Reading one runs no code from it and imports nothing."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FORMAT = 2
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError)
+_HEADER = "agent.json"
+
+
+class Saved(NamedTuple):
+    agent: str
+    spaces: list[Any]
+    hyperparameters: dict[str, Any]
+    state: dict[str, Any]
+    format: int = FORMAT
+
+
+def pack(saved: Saved, into: bytes = b"") -> bytes:
+    """`into` is another library's zip, to add to."""
+    buffer, header = io.BytesIO(into), saved._asdict()
+    with zipfile.ZipFile(buffer, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for part in ("hyperparameters", "state"):
+            header[part] = {name: _encode(name, value, archive) for name, value in header[part].items()}
+        archive.writestr(_HEADER, json.dumps(header))
+    return buffer.getvalue()
+
+
+def unpack(content: bytes) -> Saved:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        header = json.loads(archive.read(_HEADER))
+        if header["format"] > FORMAT:
+            raise ValueError(f"it has format {header['format']}, newer than this version's {FORMAT}; upgrade")
+        for part in ("hyperparameters", "state"):
+            header[part] = {name: _decode(value, archive) for name, value in header[part].items()}
+    return Saved(**header)
+
+
+def _encode(name: str, value: Any, archive: zipfile.ZipFile) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        member = f"arrays/{len(archive.filelist)}.npy"
+        with archive.open(member, "w", force_zip64=True) as file:
+            np.save(file, value, allow_pickle=False)
+        return {"array" if isinstance(value, np.ndarray) else "scalar": member}
+    if value is None or isinstance(value, int | float | str):
+        return value
+    if isinstance(value, np.random.Generator) and isinstance(value.bit_generator, np.random.PCG64):
+        return {"generator": value.bit_generator.state}
+    if isinstance(value, dict):
+        return {"dict": [_encode(name, list(item), archive) for item in value.items()]}
+    if type(value) in (list, tuple, set, deque):
+        items = [_encode(name, item, archive) for item in value]
+        return items if type(value) is list else {type(value).__name__: items, "maxlen": getattr(value, "maxlen", None)}
+    raise ValueError(f"cannot save {name}, which holds a {type(value).__name__}; see get_state and set_state")
+
+
+def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
+    match value:
+        case {"array": member}:
+            return np.load(io.BytesIO(archive.read(member)), allow_pickle=False)
+        case {"scalar": member}:
+            return _decode({"array": member}, archive)[()]
+        case {"generator": state}:
+            generator = np.random.Generator(np.random.PCG64())
+            generator.bit_generator.state = state
+            return generator
+        case {"dict": items}:
+            return dict(_decode(items, archive))
+        case {"tuple": items}:
+            return tuple(_decode(items, archive))
+        case {"set": items}:
+            return set(_decode(items, archive))
+        case {"deque": items}:
+            return deque(_decode(items, archive), value["maxlen"])
+        case list():
+            return [_decode(item, archive) for item in value]
+    return value

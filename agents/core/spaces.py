@@ -1,0 +1,246 @@
+"""Between Gymnasium's spaces and kernels, in which an observation or an action is an index or a row of floats."""
+
+import copy
+import math
+import reprlib
+from contextlib import suppress
+from typing import Any, Protocol
+
+import numpy as np
+from gymnasium import spaces
+
+from gym_bandits import checks
+from gym_bandits.checks import Array
+
+
+class BadObservation(ValueError):
+    """Whoever knows where it came from can say so."""
+
+
+class Reader(Protocol):
+    """How an agent sees observations."""
+
+    count: int  # Of indices; 0 where it sees rows.
+
+    def encode(self, observation: Any) -> Any: ...
+
+    def encode_all(self, observation: Any) -> tuple[Array, bool]:
+        """One observation or a batch, as a batch; and whether it was one."""
+
+    def blank(self, runs: int) -> Array: ...
+
+
+class Indexed:
+    """A discrete observation's position in its space."""
+
+    def __init__(self, space: Any, agent: str) -> None:
+        self.space, self.count = space, count(space) or 0
+        if not self.count:
+            raise ValueError(
+                f"{agent} keeps a table, which needs Discrete, MultiDiscrete or Tuple observations, not {space}"
+            )
+
+    def encode(self, observation: Any) -> int:
+        try:
+            return index(self.space, observation)
+        except ValueError as error:
+            raise BadObservation(error) from None
+
+    def encode_all(self, observation: Any) -> tuple[Array, bool]:
+        rows = indices(self.space, observation)
+        return rows.ravel(), rows.ndim > 0
+
+    def blank(self, runs: int) -> Array:
+        return np.zeros(runs, np.uint32)
+
+
+class Flattened:
+    """Any observation as a row of floats, in which each discrete part is one-hot."""
+
+    count = 0
+
+    def __init__(self, space: Any, agent: str) -> None:
+        require_flattenable(space, agent)
+        self.space, self.size = space, spaces.flatdim(space)
+
+    def encode(self, observation: Any) -> Array:
+        return flatten(self.space, observation)
+
+    def encode_all(self, observation: Any) -> tuple[Array, bool]:
+        batch = unbatch(self.space, observation)
+        rows = [self.encode(one) for one in ([observation] if batch is None else batch)]
+        return np.array(rows, np.float32).reshape(len(rows), self.size), batch is not None
+
+    def blank(self, runs: int) -> Array:
+        return np.zeros((runs, self.size), np.float32)
+
+
+class Actions:
+    """A Discrete action is an index. Any other is a row: a Box's values, or an index for each part."""
+
+    def __init__(self, space: Any, agent: str) -> None:
+        if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box):
+            raise ValueError(f"{agent} needs Discrete, MultiDiscrete, MultiBinary or Box actions, not {space}")
+        self.space: Any = space
+        self.count, self._start = int(space.n) if isinstance(space, spaces.Discrete) else 0, getattr(space, "start", 0)
+
+    def encode(self, action: Any) -> Any:
+        if self.count:
+            return index(self.space, action, "action")
+        array = checks.finite("action", action)
+        with np.errstate(all="ignore"):
+            cast = array.astype(self.space.dtype).reshape(
+                self.space.shape if array.size == math.prod(self.space.shape) else -1
+            )
+        if not self.space.contains(cast) or (cast.dtype.kind != "f" and (cast.ravel() != array.ravel()).any()):
+            raise ValueError(f"action {action!r} is not in {self.space}")
+        return (cast - self._start).ravel().astype(float)
+
+    def decode(self, chosen: Any) -> Any:
+        if self.count:
+            if chosen >= self.count:
+                raise ValueError("the agent's kernel chose an action outside the action space")
+            return int(chosen) + int(self._start)
+        if not np.isfinite(chosen).all():
+            raise FloatingPointError("the agent's action is not finite")
+        rounded = chosen if self.space.dtype.kind == "f" else np.round(chosen)
+        return (rounded.reshape(self.space.shape) + self._start).astype(self.space.dtype)
+
+    def blank(self, runs: int) -> Array:
+        return np.zeros(runs, np.uint32) if self.count else np.zeros((runs, math.prod(self.space.shape)))
+
+
+def own(value: Any) -> Any:
+    """A copy that nobody else can change. Some envs write each observation into the same arrays."""
+    if isinstance(value, int | np.generic):
+        return value
+    return value.copy() if type(value) is np.ndarray else copy.deepcopy(value)
+
+
+def count(space: Any) -> int | None:
+    """How many observations a discrete space has; None for any other space."""
+    if isinstance(space, spaces.Discrete):
+        return int(space.n)
+    if isinstance(space, spaces.MultiDiscrete):
+        return math.prod(space.nvec.ravel().tolist())
+    counts: list[Any] = [count(part) for part in space] if isinstance(space, spaces.Tuple) else [None]
+    return None if None in counts else math.prod(counts)
+
+
+def index(space: Any, value: Any, name: str = "observation") -> int:
+    """The position of one value in a discrete space, from 0."""
+    if isinstance(space, spaces.Discrete):
+        first, value = int(space.start), checks.unwrapped(value)
+        is_bit = isinstance(value, bool) and name == "observation"
+        return checks.integer(name, int(value) if is_bit else value, first, first + int(space.n) - 1) - first
+    if isinstance(space, spaces.MultiDiscrete):
+        return int(np.ravel_multi_index(tuple(_parts(space, value)), space.nvec.ravel()))
+    position = 0
+    for part, item in _members(space, value):
+        position = position * (count(part) or 0) + index(part, item, name)
+    return position
+
+
+def indices(space: Any, observation: Any) -> Array:
+    """`index` of one observation, or of each in a batch."""
+    if isinstance(space, spaces.Discrete) and not isinstance(observation, int | np.integer):
+        first = int(space.start)
+        rows = checks.whole("observation", observation, first, first + int(space.n) - 1)
+        rows = rows[:, 0] if rows.shape[1:] == (1,) else rows
+        if rows.ndim > 1:
+            raise ValueError(f"observation must be a number or a batch of numbers, not of shape {rows.shape}")
+        return np.asarray(rows - first)
+    batch = unbatch(space, observation)
+    return np.asarray(index(space, observation) if batch is None else [index(space, one) for one in batch], int)
+
+
+def unbatch(space: Any, observation: Any) -> list[Any] | None:
+    """The observations in a batch, which is a list or what a vector env gives. None for a single observation."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        if isinstance(observation, list | np.ndarray) and all(isinstance(one, dict | tuple) for one in observation):
+            return list(observation)
+        parts: list[Any] = [unbatch(part, item) for part, item in _members(space, observation)]
+        if any(part is None for part in parts):
+            return None
+        rows = zip(*parts, strict=True)
+        return [dict(zip(space, row, strict=True)) for row in rows] if isinstance(space, spaces.Dict) else list(rows)
+    if isinstance(observation, int | np.integer):
+        return None
+    if space.shape is None:
+        return observation if isinstance(observation, list) else None
+    return list(observation) if np.ndim(observation) > len(space.shape) else None
+
+
+def require_flattenable(space: Any, agent: str) -> None:
+    with suppress(NotImplementedError):  # As a space of someone's own raises.
+        if space.is_np_flattenable:
+            return
+    raise ValueError(f"{agent} needs observations that flatten to a vector, not {space}")
+
+
+def flatten(space: Any, observation: Any) -> Array:
+    """One observation as a float32 row."""
+    try:
+        row = spaces.flatten(space, conformed(space, observation)) if not isinstance(space, spaces.Box) else None
+        row = np.asarray(_shaped(space, observation) if row is None else row, np.float32).ravel()
+    except ValueError as error:
+        raise BadObservation(error) from None
+    if not np.isfinite(row).all():
+        raise BadObservation(f"observation must be finite, not {row}")
+    return row
+
+
+def conformed(space: Any, value: Any) -> Any:
+    """A copy in the space's own types. Numbers may come wrapped in any way, and outside a Box's bounds."""
+    if isinstance(space, spaces.Discrete):
+        return index(space, value) + int(space.start)
+    if isinstance(space, spaces.MultiDiscrete):
+        return (_parts(space, value).reshape(space.shape) + space.start).astype(space.dtype)
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        return _shaped(space, value).astype(space.dtype)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = [conformed(part, item) for part, item in _members(space, value)]
+        return dict(zip(space, parts, strict=True)) if isinstance(space, spaces.Dict) else tuple(parts)
+    if not space.contains(value):
+        raise _outside(space, value)
+    return own(value)
+
+
+def describe(space: Any) -> Any:
+    """Plain data that is equal for spaces that an agent cannot tell apart."""
+    if isinstance(space, spaces.Dict):
+        return {str(key): describe(part) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return [describe(part) for part in space]
+    if isinstance(space, spaces.Box):
+        return f"Box({list(space.shape)}, {space.low.min():g}, {space.high.max():g})"
+    sizes = [np.asarray(getattr(space, name)).tolist() for name in ("n", "nvec", "start") if hasattr(space, name)]
+    return f"{type(space).__name__}({', '.join(map(str, sizes))})"
+
+
+def _members(space: Any, value: Any) -> list[tuple[Any, Any]]:
+    """Each part of a Dict or Tuple, with its value."""
+    with suppress(LookupError, TypeError, ValueError):
+        if isinstance(space, spaces.Dict):
+            return [(part, value[key]) for key, part in space.items()]
+        return list(zip(space, value, strict=True))
+    raise _outside(space, value)
+
+
+def _shaped(space: Any, value: Any) -> Array:
+    array = value if type(value) is np.ndarray and value.dtype.kind in "biuf" else checks.floats("observation", value)
+    if array.shape != space.shape and array.squeeze().shape != tuple(size for size in space.shape if size != 1):
+        raise _outside(space, value)
+    return array.reshape(space.shape)
+
+
+def _parts(space: Any, value: Any) -> Array:
+    """Of a MultiDiscrete, each from 0."""
+    parts = (_shaped(space, value) - space.start).ravel()
+    if not ((parts >= 0) & (parts < space.nvec.ravel()) & (parts == np.floor(parts))).all():
+        raise _outside(space, value)
+    return np.asarray(parts, np.int64)
+
+
+def _outside(space: Any, value: Any) -> ValueError:
+    return ValueError(f"observation {reprlib.repr(value)} is not in {space}")

@@ -1,0 +1,53 @@
+"""Calling an env that someone else wrote. What comes back is checked, and is ours to keep."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from agents.core import spaces
+from gym_bandits import checks
+from gym_bandits.inspection import Env
+
+
+def reset(env: Env, seed: int | None = None) -> Any:
+    """The first observation."""
+    result: Any = env.reset(seed=seed)
+    if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
+        raise ValueError(f"{_method(env, 'reset')} must return (observation, info), not {reprlib.repr(result)}")
+    return spaces.own(result[0])
+
+
+def step(env: Env, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    """A Discrete action goes in as NumPy's integer, which is what the space's own samples are."""
+    result: Any = env.step(np.int64(action) if type(action) is int else spaces.own(action))
+    if not (isinstance(result, tuple | list) and len(result) == 5):
+        expected = "(observation, reward, terminated, truncated, info)"
+        raise ValueError(f"{_method(env, 'step')} must return {expected}, not {reprlib.repr(result)}")
+    observation, reward, terminated, truncated, info = result
+    try:
+        ends = _truth("terminated", terminated), _truth("truncated", truncated)
+        return spaces.own(observation), checked_reward(reward), *ends, {} if info is None else info
+    except ValueError as error:
+        raise fault(env, "step", error) from None
+
+
+def fault(env: Env, method: str, error: Exception) -> ValueError:
+    return ValueError(f"in what {_method(env, method)} returned, {error}")
+
+
+def checked_reward(reward: Any) -> float:
+    if type(reward) is float and abs(reward) <= checks.LARGEST:
+        return reward
+    reward = checks.unwrapped(reward)
+    return checks.number("reward", 1.0 * reward if isinstance(reward, bool) else reward)
+
+
+def _truth(name: str, value: Any) -> bool:
+    if type(value) is not bool and not isinstance(value := checks.unwrapped(value), int | float | None):
+        raise ValueError(f"{name} must be true or false, not {reprlib.repr(value)}")
+    return bool(value)
+
+
+def _method(env: Env, name: str) -> str:
+    return f"{type(env.unwrapped).__name__}.{name}"

@@ -1,0 +1,20 @@
+"""Returns, for episodes that lie end to end. `times` is each step's t, which is 0 where an episode starts."""
+
+from gym_bandits.checks import Array
+from gym_bandits.compiled import inline
+
+
+@inline
+def returns_to_go(rewards: Array, times: Array, gamma: float, returns: Array) -> None:
+    """Equation 3.9: Gₜ = Rₜ₊₁ + γ Gₜ₊₁."""
+    following = 0.0
+    for step in range(len(rewards) - 1, -1, -1):
+        returns[step] = rewards[step] + gamma * following
+        following = returns[step] if times[step] else 0.0
+
+
+@inline
+def total_returns(returns: Array, times: Array, totals: Array) -> None:
+    """G₀ of each step's episode."""
+    for step in range(len(returns)):
+        totals[step] = returns[step - int(times[step])]

@@ -1,0 +1,86 @@
+"""The value baseline that goes with a network policy."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.estimators.critics import NetworkCritic
+from agents.parts.batch import Steps
+from gym_bandits.checks import Array
+
+_FITS = 5  # Steps of Adam on each batch.
+_RATE = 0.5  # At which the running means follow a batch.
+
+
+class TimedValue(NamedTuple):
+    """The recent mean return at time t, plus a network's estimate of how far the state departs from it.
+
+    Where every episode pays the same, as before a first success, advantages are then exactly 0. A network alone would
+    leave noise, which Adam would scale up into steps.
+    """
+
+    critic: NetworkCritic
+    by_time: Array  # [run, time]
+    times: Array  # [run]: how many of those are known.
+    spread: Array  # [run]: of returns about `by_time`. The network's output is in these units.
+    scratch_sums: Array  # [time, 2]: a batch's count and total of returns.
+    scratch_slots: Array
+
+    @classmethod
+    def fresh(cls, critic: NetworkCritic, longest: int) -> "TimedValue":
+        runs = len(critic.function.parameters)
+        scratch = np.zeros((longest, 2)), np.zeros(critic.function.capacity, np.int64)
+        return cls(critic, np.zeros((runs, longest)), np.zeros(runs, np.int64), np.zeros(runs), *scratch)
+
+    def value(self, run: int, steps: Steps, t: int) -> float:
+        if not self.times[run]:  # With no baseline, the first gradient is so large that it would stall Adam for long.
+            return float(steps.credit[t])
+        return float(self.by_time[run, steps.time[t]] + self.spread[run] * self.critic.value(run, steps.observation[t]))
+
+    def learn(self, run: int, steps: Steps) -> None:
+        self.follow_means(run, steps)
+        squares = 0.0
+        for t in range(len(steps.time)):
+            squares += self.departure(run, steps, t) ** 2
+            self.critic.function.adapt(run, steps.observation[t])
+        self.spread[run] += _RATE * (math.sqrt(squares / len(steps.time)) - self.spread[run])
+        for _ in range(_FITS if self.spread[run] > 1e-30 else 0):
+            self.fit(run, steps)
+
+    def follow_means(self, run: int, steps: Steps) -> None:
+        sums, by_time, times = self.scratch_sums, self.by_time[run], 0
+        for t in range(len(steps.time)):
+            sums[steps.time[t], 0] += 1
+            sums[steps.time[t], 1] += steps.returns[t]
+            times = max(times, int(steps.time[t]) + 1)
+        for time in range(times):
+            by_time[time] += (_RATE if time < self.times[run] else 1.0) * (
+                sums[time, 1] / sums[time, 0] - by_time[time]
+            )
+            sums[time, 0] = sums[time, 1] = 0.0
+        self.times[run] = max(self.times[run], times)
+
+    def fit(self, run: int, steps: Steps) -> None:
+        """One step down the mean squared error."""
+        network, count = self.critic.function, len(steps.time)
+        for first in range(0, count, network.capacity):
+            for t in range(first, min(first + network.capacity, count)):
+                self.scratch_slots[t - first] = network.load(run, steps.observation[t])
+            network.forward(run)
+            for t in range(first, min(first + network.capacity, count)):
+                slot, target = self.scratch_slots[t - first], self.departure(run, steps, t) / self.spread[run]
+                network.slope(slot)[0] += 2 * (target - network.output_at(run, slot)[0]) / count
+            network.gradient(run)
+        self.critic.optimizer.ascend(run, network, self.critic.step_size)
+
+    def departure(self, run: int, steps: Steps, t: int) -> float:
+        return float(steps.returns[t] - self.by_time[run, steps.time[t]])
+
+    def stored(self) -> dict[str, Any]:
+        return {"": self.critic, "by_time": self.by_time[0, : self.times[0]], "spread": self.spread}
+
+    def restore(self, saved: dict[str, Any], observations: int) -> dict[str, Array]:
+        known = saved["by_time"][: self.by_time.shape[1]]  # The time limit may differ.
+        self.by_time[0, : len(known)], self.times[0] = known, len(known)
+        return {"by_time": known}

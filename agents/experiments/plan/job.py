@@ -1,0 +1,154 @@
+"""All the runs of one agent, and how they are cut into blocks and units of work."""
+
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+from agents.analysis import evaluation
+from agents.analysis.statistics import ENOUGH
+from agents.core import generators, kernel_state
+from agents.core.base import Agent
+from agents.core.budget import Budget
+from agents.core.kernel_agent import KernelAgent, networks
+from agents.core.names import AGENTS, name_of
+from agents.experiments.plan.problem import Problem
+from agents.experiments.plan.settings import Settings
+from gym_bandits import inspection
+from gym_bandits.exact.limited import MOST_WORK
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Role
+
+_MOST_UNITS = 128
+_BLOCK_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Job:
+    problem: Problem
+    agent_class: type[Agent]
+    arguments: dict[str, Any]
+    budget: Budget
+    seed: int
+    runs: range
+    points: int
+    exact_points: int | None
+    score: str | None = None
+    evaluates: bool = False  # Whether runs get an `evaluated_return`,
+    evaluation_episodes: int | None = None  # and from how many episodes, if the user says.
+    single_runs: int = 0  # How many of the first runs keep their own curves.
+
+    @cached_property
+    def template(self) -> Any:
+        """An agent that is never trained, but describes the others."""
+        return self.make_agent(self.problem.example.env, self.runs.start)
+
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.of(self.template, self.budget)
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        source = self.problem.example.compiled
+        is_fusable = isinstance(self.template, KernelAgent) and self.template.runs_compiled_on(source)
+        return is_fusable and self.problem.example_serves_all
+
+    @cached_property
+    def step_seconds(self) -> float:
+        """A guess, from the plan alone, at what one step costs. It sizes the blocks and spaces the exact points."""
+        if not self.is_compiled:
+            return 1e-4
+        weights = sum(network.parameters.size for network in networks(self.template.kernel))
+        return 3e-8 + (3e-7 + 5e-10 * weights) * (weights > 0)
+
+    @cached_property
+    def block_size(self) -> int:
+        """Runs that one compiled call plays. Like the units, it never depends on the number of workers."""
+        if not self.is_compiled:
+            return 1
+        seconds = len(self.runs) * self._steps * self.step_seconds
+        size = math.ceil(len(self.runs) / min(8 if seconds < 2 else 32, 1 + int(seconds / 0.036)))
+        size = size if size < 16 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
+        memory = 1 + kernel_state.size_in_bytes(self.template.kernel)
+        example = self.problem.example
+        if example.is_bandit:  # Each run has means of its own, however little the agent keeps.
+            memory += 8 * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
+        return max(1, min(size, 1024, _BLOCK_BYTES // memory))
+
+    def units(self, runs: range) -> list[range]:
+        """Stretches of whole blocks, which are scheduled and stored."""
+        size = self.block_size * math.ceil(len(self.runs) / self.block_size / _MOST_UNITS)
+        return [runs[first : first + size] for first in range(0, len(runs), size)]
+
+    @cached_property
+    def exact_point_count(self) -> int:
+        """By default up to 50, as long as they cost well under the training, and at least the last."""
+        example = self.problem.example
+        if self.exact_points == 0 or not (example.mdp and self.template.gives_probabilities):
+            return 0
+        if len(example.mdp.state) * (example.mdp.limit or 0) > MOST_WORK:
+            return 0
+        if self.exact_points is not None:
+            return self.exact_points
+        if not example.is_quick_to_value:
+            return int(self.score == "final_value")
+        training = self._steps * self.step_seconds
+        share = 0.02 if example.is_bandit else 0.4  # A bandit's regret already tells the same story.
+        return max(1, min(50, int(share * training / self._point_seconds)))
+
+    def make_agent(self, env: Env, run: int) -> Any:
+        seed, is_built_in = self.problem.run_seed(run), name_of(self.agent_class) in AGENTS
+        # A user's constructor may draw from a global generator.
+        with nullcontext() if is_built_in else generators.installed(generators.seeded(seed, Role.AGENT)):
+            agent = self.agent_class(env, **self.arguments, seed=seed)
+        if not hasattr(agent, "env"):
+            raise ValueError(f"{self.agent_class.__name__}.__init__ must call super().__init__(env, seed)")
+        return agent
+
+    def changed(self, **changes: Any) -> "Job":
+        """A copy that differs in what is recorded, and so can keep its template."""
+        job = replace(self, **changes)
+        vars(job)["template"] = self.template
+        return job
+
+    def __reduce__(self) -> Any:
+        return Job, tuple(getattr(self, field.name) for field in fields(self))  # A worker builds its own template.
+
+    @property
+    def _steps(self) -> int:
+        """A guess at the steps in a run."""
+        return self.budget.amount * (20 if self.budget.in_episodes and not self.problem.example.is_bandit else 1)
+
+    @property
+    def _point_seconds(self) -> float:
+        """A guess at what one run's exact value costs."""
+        mdp: Any = self.problem.example.mdp
+        solving = 4e-10 * len(mdp.state) * mdp.limit if mdp.limit else 1e-4 + 1e-6 * len(mdp.state)
+        return float(solving + 4e-8 * mdp.observation_count * mdp.action_count)
+
+
+def side_by_side(jobs: list[Job], score: str | None, evaluation_episodes: int | None) -> list[Job]:
+    """The jobs of one experiment, recording what their table and plots need."""
+    example, score = jobs[0].problem.example, score or _natural_score(jobs)
+    has_no_model = bool(inspection.why_no_model(example.env)) and not example.is_bandit
+    evaluates = evaluation_episodes is not None or score == "evaluated_return" or has_no_model
+    shared = {"score": score, "evaluates": evaluates, "evaluation_episodes": evaluation_episodes}
+    single_runs = max((len(job.runs) for job in jobs if len(job.runs) < ENOUGH), default=0)
+    most = max(job.exact_point_count for job in jobs)
+
+    def exact_points(job: Job) -> int:
+        """As many as a slower agent gets, if that is quick, so that their curves overlay."""
+        is_quick = job.exact_point_count and most * job._point_seconds * len(job.runs) < 2
+        return most if is_quick else job.exact_point_count
+
+    return [job.changed(**shared, single_runs=single_runs, exact_points=exact_points(job)) for job in jobs]
+
+
+def _natural_score(jobs: list[Job]) -> str:
+    """It follows from the env, the agents and the stated limits, and never from how the runs turn out."""
+    example = jobs[0].problem.example
+    if example.is_bandit:
+        return "mean_reward"
+    is_exact = all(job.exact_point_count for job in jobs) and evaluation.is_bounded(example.mdp)
+    return "final_value" if is_exact else "evaluated_return"

@@ -1,0 +1,180 @@
+"""An experiment's env: how to make it for each run, and what is known about it."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from gymnasium.envs.registration import EnvSpec
+
+from agents.core import generators, making, stepping
+from agents.core.names import name_of
+from agents.experiments.plan import digests
+from gym_bandits import exact, inspection
+from gym_bandits.envs import BanditEnv, KernelEnv
+from gym_bandits.inspection import Env
+from gym_bandits.mdp import FiniteMDP
+from gym_bandits.streams import Role, Streams, run_seeds
+
+MOST_DEFAULT_WORK = 10**8  # Outcomes × time limit, up to which every run gets an exact value unasked.
+_PROBE_STEPS = 300
+_DRAWS = 8  # Envs that a user's function makes, to see whether they differ.
+
+
+@dataclass(frozen=True)
+class Problem:
+    source: EnvSpec | Callable[..., Any]
+    arguments: dict[str, Any]
+    seed: int
+
+    def make(self, run: int) -> Env:
+        """The env of a run. Whatever its maker draws from a global generator comes from that run's seed."""
+        return self._make(run) if self.is_shipped else self._make_drawing(run)[0]
+
+    def make_as_met(self, run: int) -> Env:
+        """After the run's first reset too, which is when some envs draw their problem."""
+        env, seed = self.make(run), self.run_seed(run)
+        if not self.is_shipped and inspection.why_no_model(env):
+            with generators.installed(generators.seeded(seed)):
+                generators.seed_spaces(env, seed)
+                stepping.reset(env, seed)
+        return env
+
+    def run_seed(self, run: int) -> int:
+        return int(run_seeds(self.seed, range(run, run + 1))[0])
+
+    @cached_property
+    def is_shipped(self) -> bool:
+        """Whether the maker is known to draw nothing."""
+        maker = name_of(making.creator_of(self.source))
+        return maker.startswith("gym_bandits.") or (maker.startswith("gymnasium.") and not self.arguments)
+
+    @cached_property
+    def numbered(self) -> bool:
+        """Whether run i faces `problem=i`."""
+        takes_problem = "problem" in inspect.signature(making.creator_of(self.source)).parameters
+        return takes_problem and self.arguments.get("means") is None and "problem" not in self.arguments
+
+    @cached_property
+    def example(self) -> "Instance":
+        return Instance(self.make(0))
+
+    def checked(self) -> Self:
+        example = self.example  # Making it shows any mistake in its arguments.
+        if isinstance(self.source, EnvSpec) and not self.repeats and (example.mdp or example.compiled):
+            raise ValueError(f"{self.source.id} draws a new problem each time, so no result would repeat; give it one")
+        return self
+
+    @cached_property
+    def repeats(self) -> bool:
+        """Whether a run's env can be made again. It cannot if it comes from a generator that nobody can seed."""
+        if self.is_shipped:
+            return True
+        first = Instance(self.make(0)).digest()
+        is_built_alike = all(
+            Instance(self.make(0)).digest() == first for _ in range(1, _DRAWS if self._is_small else 2)
+        )
+        # Without a model, what differs may be no part of the problem, as a monitor's starting time is not.
+        return is_built_alike or (not self.example.mdp and bool(self.conduct))
+
+    @cached_property
+    def conduct(self) -> str:
+        """A digest of the first run's model, or of a short seeded play of its env. Empty if that does not repeat."""
+        first, second = Instance(self.make(0)), Instance(self.make(0))
+        if first.mdp:
+            return first.model_digest if self.repeats else ""
+        if first.env.unwrapped is second.env.unwrapped:  # The user's one env, which playing here would disturb.
+            return ""
+        return digest if (digest := first.probe()) == second.probe() else ""
+
+    @cached_property
+    def example_serves_all(self) -> bool:
+        """Whether one env describes every run. A function may draw a new map at each call, and so may FrozenLake."""
+        if self.is_shipped:
+            return True
+        return not self.numbered and self.repeats and not self._make_drawing(0)[1] - self._make_drawing(1)[1]
+
+    @property
+    def varies(self) -> bool:
+        """Whether runs face different problems, so that means over different runs cannot be compared."""
+        return self.numbered or bool(getattr(self.example.env.unwrapped, "drift", 0)) or not self.example_serves_all
+
+    def __reduce__(self) -> Any:
+        known = {"repeats": self.repeats, "example_serves_all": self.example_serves_all}
+        return Problem, (making.with_its_maker(self.source), self.arguments, self.seed), known
+
+    @property
+    def _is_small(self) -> bool:
+        return not self.example.mdp or len(self.example.mdp.state) < 2000
+
+    def _make(self, run: int) -> Env:
+        return making.make_env(self.source, self.arguments | ({"problem": run} if self.numbered else {}))
+
+    def _make_drawing(self, run: int) -> tuple[Env, set[str]]:
+        """With the state of each global generator that was drawn from. If the maker seeds it, that never varies."""
+        state = generators.seeded(self.run_seed(run), Role.PROBLEM)
+        before = set(map(digests.of_data, state.values()))
+        with generators.installed(state):
+            env = self._make(run)
+        return env, set(map(digests.of_data, state.values())) - before
+
+
+@dataclass(frozen=True)
+class Instance:
+    """One env, and what can be read from it."""
+
+    env: Env
+
+    @cached_property
+    def compiled(self) -> KernelEnv | None:
+        return inspection.kernel_env(self.env)
+
+    @cached_property
+    def mdp(self) -> FiniteMDP | None:
+        return None if inspection.why_no_model(self.env) else exact.model(self.env)
+
+    @property
+    def is_bandit(self) -> bool:
+        """Whether steps report a true regret, which a wrapper that changes them would spoil."""
+        core = self.env.unwrapped
+        return isinstance(core, KernelEnv) and core.is_bandit and bool(self.compiled or self.mdp)
+
+    def best_value(self, kernel: Any) -> Any:
+        """The best return of each run in a block of this env, where that is known and constant."""
+        if isinstance(core := self.env.unwrapped, BanditEnv):
+            return None if core.drift or not self.mdp else kernel.best.mean(1)
+        return self._best_value
+
+    @property
+    def is_quick_to_value(self) -> bool:
+        return bool(self.mdp and len(self.mdp.state) * (self.mdp.limit or 1000) <= MOST_DEFAULT_WORK)
+
+    @cached_property
+    def model_digest(self) -> str:
+        return digests.of_data(self.mdp)
+
+    def digest(self) -> str:
+        """Of all that could set one fresh env apart from another."""
+        if self.mdp:
+            return self.model_digest
+        kernel = self.compiled and self.compiled.make_kernel(Streams.seeded(0, Role.ENV))
+        return digests.of_data((self.env, kernel))
+
+    def probe(self) -> str:
+        seen: list[Any] = []
+        # An env that refuses a random action is known by what it did before.
+        with generators.installed(generators.seeded(0)), suppress(Exception), self.env:
+            generators.seed_spaces(self.env, 0)
+            seen.append(stepping.reset(self.env, 0))
+            for _ in range(_PROBE_STEPS):
+                seen.append(step := stepping.step(self.env, self.env.action_space.sample())[:4])
+                seen += [stepping.reset(self.env)] if any(step[2:]) else []
+        return digests.of_data(seen)
+
+    @cached_property
+    def _best_value(self) -> float | None:
+        with suppress(ValueError):  # Unbounded, or too large to solve.
+            return exact.best_value(self.mdp) if self.mdp else None
+        return None

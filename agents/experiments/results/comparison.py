@@ -1,0 +1,72 @@
+"""Several agents' results, as `compare` gives them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from agents.experiments.plan.experiment import Experiment
+from agents.experiments.results import summary
+from agents.experiments.results.result import Result
+from agents.report.tables import Printable, Table
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Printable, Mapping[str, Result]):
+    """Results by label. `failures` holds the error of each agent that has none."""
+
+    experiment: Experiment
+    results: dict[str, Result]
+    failures: dict[str, Exception] = field(default_factory=dict)
+    folder: Path | None = None
+
+    def __getitem__(self, label: str) -> Result:
+        return self.results[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    @property
+    def errors(self) -> list[Exception]:
+        return list(self.failures.values())
+
+    @property
+    def score(self) -> str:
+        """The per-run figure that ranks the agents."""
+        return summary.score_of([*self.values()])
+
+    def groups(self) -> list[list[Result]]:
+        """Sets of results that may stand side by side. The first has every agent, on the problems that all met."""
+        return summary.groups([*self.values()])
+
+    def rows(self) -> list[list[dict[str, Any]]]:
+        """For each group, a row of figures for each agent."""
+        return summary.rows([*self.values()])
+
+    def summary(self) -> Any:
+        """The table, as a pandas DataFrame."""
+        import pandas as pd
+
+        return pd.DataFrame(summary.records([*self.values()]))
+
+    def frame(self) -> Any:
+        """A pandas DataFrame with a row for each run of each agent."""
+        return summary.frame([*self.values()])
+
+    def curves(self) -> Any:
+        """A pandas DataFrame with a row for each point of each curve."""
+        import pandas as pd
+
+        return pd.DataFrame(summary.curve_rows([*self.values()]), columns=summary.CURVE_COLUMNS)
+
+    def plot(self, tag: str | None = None, ax: Any = None) -> Any:
+        """Draw a tag's curves, over the runs that all agents share, onto matplotlib Axes, and return those."""
+        from agents.experiments.results import panels
+
+        return panels.plot([*self.values()], tag, ax)
+
+    def tables(self) -> list[Table]:
+        return summary.tables([*self.values()], self.failures)

@@ -1,0 +1,94 @@
+"""What the plots of several agents' runs show."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from agents.analysis.statistics import ENOUGH
+from agents.core.names import name_of
+from agents.experiments.results import summary
+from agents.experiments.results.runs import Runs
+from agents.report import plots
+from gym_bandits import checks
+
+_AXIS_LABELS = {
+    "online/reward": "reward per step",
+    "online/return": "return per episode",
+    "online/optimal_action": "optimal action",
+    "online/regret": "cumulative regret",
+    "online/truncated": "episodes cut short",
+    "rollout/ep_rew_mean": "return, last 100 episodes",
+    "rollout/ep_len_mean": "episode length, last 100",
+    "exact/value": "exact value of the policy",
+    "exact/entropy": "entropy of the policy (nats)",
+    "exact/stuck": "runs at −inf",
+}
+
+
+def plot(results: Sequence[Runs], tag: str | None, ax: Any) -> Any:
+    group = summary.groups(results)[0]
+    known = dict.fromkeys(name for result in group for name in result.tags)
+    tag = main_tags(results)[0] if tag is None else checks.choice("tag", tag, known)
+    return plots.draw(plots.axes(ax), _panel(group, tag), legend=True)
+
+
+def curves_png(results: Sequence[Runs]) -> bytes:
+    tags, experiment = main_tags(results), results[0].experiment
+    rows = [(_caption(group), [_panel(group, tag) for tag in tags]) for group in summary.groups(results)]
+    return plots.grid_png(rows, experiment.title or name_of(experiment.env))
+
+
+def main_tags(results: Sequence[Runs]) -> list[str]:
+    experiment = results[0].experiment
+    curves = {tag: rows for result in results for tag, rows in result.outcome.curves.items()}
+    returns = "online/return" if experiment.budget.in_episodes else "rollout/ep_rew_mean"
+    usual = [returns, "exact/value", "exact/stuck" if any(map(_was_stuck, results)) else "exact/entropy"]
+    if "online/regret" in curves:
+        usual = ["online/reward", "online/optimal_action", "online/regret"]
+        pulls_per_point = experiment.budget.amount / curves["online/regret"].shape[1]
+        if min(result.runs for result in results) * pulls_per_point < 100:  # Those would be mostly noise.
+            usual = ["rollout/ep_rew_mean", "online/regret"]
+    chosen = [tag for tag in experiment.plot if tag in curves]
+    return chosen or [tag for tag in usual if tag in curves and curves[tag].shape[1] > 1] or ["online/reward"]
+
+
+def _panel(group: Sequence[Runs], tag: str) -> plots.Panel:
+    experiment = group[0].experiment
+    labels = [entrant.label for entrant in experiment.agents]
+    is_return = tag in ("exact/value", "online/return", "rollout/ep_rew_mean")
+    has_optimum = is_return or (tag == "online/reward" and "regret" in group[0].per_run)
+    optima = [result.per_run["best_value"].mean() for result in group if has_optimum and "best_value" in result.per_run]
+    left_out = ", without runs at −inf" if tag == "exact/value" and any(map(_was_stuck, group)) else ""
+    return plots.Panel(
+        lines=[_line(result, tag, labels.index(result.label)) for result in group if tag in result.tags],
+        xlabel=experiment.budget.unit,
+        ylabel=_AXIS_LABELS[tag] + left_out,
+        optimum=next((optimum for optimum in optima if np.isfinite(optimum)), None),
+        is_share=tag in ("online/optimal_action", "online/truncated", "exact/stuck"),
+        top=1.02 if tag == "online/optimal_action" else None,
+    )
+
+
+def _line(result: Runs, tag: str, style: int) -> plots.Line:
+    """Few runs are drawn one by one, since no band would be true to them."""
+    x, mean, low, high = result.curve(tag)
+    clock, singles = result.outcome.curves[tag][0], result.outcome.singles[tag] if _shows_runs(result) else np.empty(0)
+    runs = [np.c_[clock, run][np.isfinite(run)] for run in singles]
+    return plots.Line(result.label, style, x, mean, (low, high) if result.runs >= ENOUGH else None, runs)
+
+
+def _caption(group: Sequence[Runs]) -> str:
+    counts = sorted({result.runs for result in group})
+    if counts == [1]:
+        return "one run"
+    kinds = ["bands: ±2 standard errors"] * (counts[-1] >= ENOUGH) + ["thin: each run"] * any(map(_shows_runs, group))
+    return "; ".join([f"mean of {' or '.join(f'{runs:,}' for runs in counts)} runs", *kinds])
+
+
+def _was_stuck(result: Runs) -> bool:
+    return "exact/stuck" in result.tags and bool(result.curve("exact/stuck").mean.any())
+
+
+def _shows_runs(result: Runs) -> bool:
+    return 1 < result.runs < ENOUGH and bool(result.outcome.singles)

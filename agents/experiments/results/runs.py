@@ -1,0 +1,77 @@
+"""The figures and curves of one agent's runs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from agents.analysis import statistics
+from agents.experiments.plan.experiment import Entrant, Experiment
+from agents.experiments.plan.origins import Origin
+from agents.experiments.run.outcome import Outcome
+from gym_bandits import checks
+from gym_bandits.checks import Array
+
+
+class Curve(NamedTuple):
+    """The mean over runs, and a band that never leaves the values seen.
+
+    The band is Student's 95% interval, or with under 30 runs the lowest and highest. With one run it is NaN.
+    """
+
+    x: Array
+    mean: Array
+    low: Array
+    high: Array
+
+
+@dataclass(frozen=True, repr=False)
+class Runs:
+    experiment: Experiment
+    entrant: Entrant
+    segments: list[Outcome]  # Cut wherever another agent's runs end.
+    origin: Origin
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return Outcome.join(self.segments)
+
+    @property
+    def label(self) -> str:
+        return str(self.entrant.label)
+
+    @property
+    def hyperparameters(self) -> dict[str, Any]:
+        return self.entrant.kwargs | self.origin.settings.fitted
+
+    @property
+    def runs(self) -> int:
+        return len(self.outcome.runs)
+
+    @property
+    def per_run(self) -> dict[str, Array]:
+        return self.outcome.per_run
+
+    @property
+    def tags(self) -> list[str]:
+        return list(self.outcome.curves)
+
+    def curve(self, tag: str) -> Curve:
+        rows = self.outcome.curves[checks.choice("tag", tag, self.tags)]
+        x, count, mean, deviations, lowest, highest = rows[:, (rows[1] > 0) & ~np.isnan(rows[2])]
+        with np.errstate(all="ignore"):
+            margin = statistics.margin(np.sqrt(deviations / (count * (count - 1))), count)
+            margin[(count < statistics.ENOUGH) & np.isfinite(lowest)] = np.inf
+            band = np.fmax(mean - margin, lowest), np.fmin(mean + margin, highest)
+        return Curve(x.astype(np.int64), mean, *np.where(count > 1, band, np.nan))
+
+    def scores(self, name: str) -> Array:
+        """A per-run figure, for ranking. A run that has none, having finished no episode, ranks last."""
+        return np.where(np.isnan(self.per_run[name]), -np.inf, self.per_run[name])
+
+    def first(self, runs: int) -> Self:
+        """The result of only the first runs, where another agent has that many."""
+        ends = list(accumulate(len(segment.runs) for segment in self.segments))
+        return replace(self, segments=self.segments[: ends.index(runs) + 1])

@@ -1,0 +1,1 @@
+"""Playing a plan, and storing what comes of it."""

@@ -1,0 +1,200 @@
+"""Playing a unit of work: in compiled blocks where that computes the same thing, and otherwise run by run."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+
+from agents.core import generators, stepping
+from agents.core.base import Agent, OnStep
+from agents.core.budget import Budget, NeverUpdated
+from agents.core.kernel_agent import functions, has_diverged, learned_policies, networks, updated
+from agents.core.loop import Loop, LoopSettings, Step
+from agents.experiments.plan.job import Job
+from agents.experiments.plan.problem import Instance
+from agents.experiments.run import scoring
+from agents.experiments.run.outcome import Outcome, Points
+from agents.experiments.run.recorder import Recorder
+from gym_bandits.checks import Array
+from gym_bandits.envs import KernelEnv
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Role, Streams, run_seeds
+
+Report = Callable[[float, Points], None]  # The runs' worth of work done in a unit, and the first run's curves so far.
+
+LIVE_SECONDS = 2.0
+_MOST_TOGETHER = 352
+_CACHED_CELLS = 2**14
+
+
+def play(job: Job, unit: range, report: Report) -> Outcome:
+    """The agent of the job's first run comes back too, if that run is in the unit."""
+    play_block = _play_compiled if job.is_compiled else _play_in_python
+    parts: list[Outcome] = []
+    for first in range(0, len(unit), job.block_size):
+        block = unit[first : first + job.block_size]
+        parts = [
+            Outcome.join([*parts, play_block(job, block, _Reporter(report, first, block.start == job.runs.start))])
+        ]
+        report(first + len(block), {})
+    return parts[0]
+
+
+def replay(job: Job, run: int, per_run: dict[str, Any]) -> Agent:
+    """The trained agent of a run, which must earn again what it earned then."""
+    alone = replace(job, runs=range(run, run + 1), points=1, exact_points=0, evaluates=False)
+    outcome = (_play_compiled if job.is_compiled else _play_run)(alone, alone.runs, _Reporter(lambda *_: None, 0, True))
+    names = ("steps", "episodes", "mean_reward", "late_reward")
+    is_same = np.allclose([outcome.per_run[name][0] for name in names], [per_run[name] for name in names], 1e-9, 0)
+    if not is_same or (job.problem.example.mdp and not job.problem.repeats):
+        raise ValueError(
+            f"run {run} does not play again as it did, so its agent cannot be rebuilt: the code has changed, or the "
+            "env draws from a generator that it does not seed"
+        )
+    # A lone agent plays the same steps, and leaves its env where the run ended.
+    agent = (
+        job.make_agent(job.problem.make(run), run).learn(**job.budget.keywords) if job.is_compiled else outcome.agent
+    )
+    return cast(Agent, agent)
+
+
+class _Reporter:
+    """Passes on a block's progress ten times a second, and now and then the curves of the first block."""
+
+    def __init__(self, report: Report, done: int, is_first: bool) -> None:
+        self._report, self._done, self.is_first = report, done, is_first
+        self._progress_at, self._live_at = time.monotonic() + 0.1, time.monotonic() + LIVE_SECONDS
+
+    def __call__(self, recorder: Recorder) -> None:
+        if (now := time.monotonic()) > self._progress_at:
+            recorder.catch_up()
+            is_live = self.is_first and now > self._live_at
+            self._progress_at, self._live_at = now + 0.1, now + LIVE_SECONDS if is_live else self._live_at
+            self._report(self._done + recorder.runs_done, recorder.so_far() if is_live else {})
+
+
+def _recorder(
+    job: Job, runs: range, step: Step, instance: Instance, policies: Callable[[], Array], kernel: Any
+) -> Recorder:
+    means = (lambda: kernel().means) if instance.is_bandit else None
+    mdp = instance.mdp if job.exact_point_count else None
+    return Recorder(job, runs, step, mdp, policies, means)
+
+
+def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
+    instance, seeds, template = job.problem.example, run_seeds(job.seed, runs), job.template
+    source: Any = instance.compiled
+    problems = [np.arange(runs.start, runs.stop)] if job.problem.numbered else []
+    env = source.make_kernel(Streams.seeded(seeds, Role.ENV), *problems)
+    agent, step = template.make_kernel(Streams.seeded(seeds, Role.AGENT)), template.blank_step(len(runs))
+    policies = partial(learned_policies, agent, np.arange(source.observation_count))
+    recorder = _recorder(job, runs, step, instance, policies, lambda: env)
+    width = 1 if networks(agent) else min(len(runs), _width(source))
+    loop = Loop(env, agent, recorder.tally, step, LoopSettings.of(source, instance.env, job.budget, width))
+    loop.reset()
+    best = instance.best_value(env) if job.exact_point_count else None  # Compiles the sweeps, outside the stopwatch.
+    recorder.began = time.perf_counter()
+    for clock in recorder.stops:
+        loop.play(clock, lambda: report(recorder))
+        recorder.stop(clock)
+        report(recorder)
+    has_tables = template.gives_probabilities and source.observation_count > 0
+    diverged = has_diverged(agent)
+    if has_tables and not (functions(agent) or job.exact_point_count):  # Exact points would have shown it.
+        diverged = diverged | ~np.isfinite(policies()).all((1, 2))
+    outcome = recorder.outcome(diverged, updated(agent), best)
+    if report.is_first:
+        outcome.agent = first = job.make_agent(instance.env, runs.start)
+        outcome.problem = "" if job.problem.is_shipped else instance.model_digest
+        first.adopt_first_run(agent, step)
+    if job.evaluates:
+        player: Any = scoring.Frozen(agent)
+        if has_tables:
+            tables = np.where(outcome.per_run["diverged"][:, None, None], 1 / source.action_count, policies())
+            player = scoring.Fixed(np.ascontiguousarray(tables), Streams.seeded(seeds, Role.PREDICT))
+        allowance, fresh = (
+            scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes),
+            template.blank_step(len(runs)),
+        )
+        returns = scoring.evaluated_returns(player, source, env, fresh, allowance, lambda: report(recorder))
+        outcome.per_run["evaluated_return"] = returns
+    return outcome
+
+
+def _width(source: KernelEnv) -> int:
+    """Runs step together only while their tables fit in the processor's cache. Bandits need long vectors anyway."""
+    fitting = _CACHED_CELLS // (max(1, source.observation_count) * source.action_count)
+    return min(_MOST_TOGETHER, max(fitting, 256 if source.is_bandit else 1))
+
+
+def _play_in_python(job: Job, runs: range, report: _Reporter) -> Outcome:
+    outcome = _play_run(job, runs, report)
+    env = cast(Agent, outcome.agent).env
+    env.close()
+    if not report.is_first:
+        return replace(outcome, agent=b"")
+    return outcome if job.problem.repeats else replace(outcome, env=env)
+
+
+def _play_run(job: Job, runs: range, report: _Reporter) -> Outcome:
+    instance = Instance(job.problem.make(runs.start))
+    problem = instance.model_digest if report.is_first and not job.problem.is_shipped else ""
+    agent, core = job.make_agent(instance.env, runs.start), instance.env.unwrapped
+
+    def policies() -> Array:
+        shape = 1, agent.observation_space.n, agent.action_space.n
+        return np.full(shape, np.nan) if agent.diverged else np.reshape(agent.policy_table(learned=True), shape)
+
+    recorder = _recorder(job, runs, Step.of_indices(1), instance, policies, lambda: vars(core)["kernel"])
+    stops, clock = recorder.stops[::-1], 0
+    loss_points = recorder.tally.edges[-2::-1].tolist() if report.is_first else []
+    losses: dict[str, list[tuple[int, float]]] = {}
+
+    def on_step(reward: float, terminated: bool, truncated: bool, info: dict[str, Any]) -> None:
+        nonlocal clock
+        recorder.add(reward, terminated, truncated, info)
+        clock += terminated or truncated or not job.budget.in_episodes
+        if loss_points and clock == loss_points[-1]:
+            for tag, value in agent.losses().items():
+                losses.setdefault(tag, []).append((clock, value))
+            loss_points.pop()
+        if stops and clock == stops[-1]:
+            recorder.stop(stops.pop())
+        report(recorder)
+
+    with generators.installed(generators.seeded(agent.seed, Role.ENV)):
+        try:
+            agent.learn(**job.budget.keywords, on_step=on_step)
+        except NeverUpdated:
+            if stops:
+                raise
+        except FloatingPointError:
+            if not agent.diverged:
+                raise
+            _play_at_random(instance.env, agent.seed, job.budget, on_step, lambda: bool(stops))
+        known = job.problem.example if job.problem.example_serves_all else instance
+        best = known.best_value(vars(core).get("kernel")) if job.exact_point_count else None
+        outcome = recorder.outcome(agent.diverged, agent.has_updated, best)
+        if job.evaluates:
+            rng, space = np.random.default_rng([agent.seed, Role.PREDICT]), instance.env.action_space
+            player = (lambda _: space.sample()) if agent.diverged else agent.player(rng)
+            allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
+            score = scoring.evaluated_return(player, instance.env, allowance, lambda: report(recorder))
+            outcome.per_run["evaluated_return"] = np.array([score])
+    return replace(outcome, agent=agent, problem=problem, losses={tag: np.array(xy).T for tag, xy in losses.items()})
+
+
+def _play_at_random(env: Env, seed: int, budget: Budget, on_step: OnStep, unfinished: Callable[[], bool]) -> None:
+    """Spend the rest of a diverged run's budget, so that it is scored and not dropped."""
+    env.action_space.seed(seed)
+    limit = budget.episode_limit(env)
+    while unfinished():
+        stepping.reset(env)
+        for age in range(1, limit + 1):
+            _, reward, terminated, truncated, info = stepping.step(env, env.action_space.sample())
+            on_step(reward, terminated, truncated or age == limit, info)
+            if terminated or truncated or not unfinished():
+                break

@@ -1,0 +1,109 @@
+"""A run's `evaluated_return`: the mean of fresh episodes, played after the training and outside its budget."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.analysis import evaluation
+from agents.core.budget import LONGEST_EPISODE, Budget
+from agents.core.loop import Loop, LoopSettings, Step, look
+from agents.policies.softmax import choose
+from gym_bandits import inspection
+from gym_bandits.checks import Array
+from gym_bandits.compiled import inline
+from gym_bandits.envs.base import KernelEnv
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Streams
+
+_EPISODES, _STEPS = 100, 10_000
+
+
+class Allowance(NamedTuple):
+    episodes: int
+    steps: int
+    limit: int  # Where an episode is cut. It then counts with what it has earned.
+
+    @classmethod
+    def of(cls, env: Env, budget: Budget, episodes: int | None) -> "Allowance":
+        longest = LONGEST_EPISODE if budget.in_episodes else min(max(budget.amount, _STEPS), LONGEST_EPISODE)
+        limit = inspection.time_limit(env) or longest
+        return cls(_EPISODES, _STEPS, limit) if episodes is None else cls(episodes, 2**62, limit)
+
+
+@inline
+def _counts(episode: int, steps: int, allowance: Allowance) -> bool:
+    """Whether an episode that ends after `steps` in all is part of the mean.
+
+    The one that crosses the allowance tends to be long. Leaving it out, unless it is first, keeps the mean unbiased.
+    """
+    return episode == 0 or (steps <= allowance.steps and episode < allowance.episodes)
+
+
+def evaluated_return(
+    player: Callable[[Any], Any], env: Env, allowance: Allowance, between: Callable[[], None]
+) -> float:
+    """The env is not seeded again, so it goes on with the problem that it has."""
+    returns: list[float] = []
+    steps = 0
+    for episode in evaluation.play(player, env, allowance.limit):
+        steps += episode.length
+        if _counts(len(returns), steps, allowance):
+            returns.append(episode.total)
+        if steps >= allowance.steps or len(returns) == allowance.episodes:
+            break
+        between()
+    return float(np.mean(returns))
+
+
+def evaluated_returns(
+    player: Any, source: KernelEnv, env: Any, step: Step, allowance: Allowance, between: Callable[[], None]
+) -> Array:
+    """The same for each run of a compiled block. `player` is a `Frozen` or a `Fixed`."""
+    runs = env.random.runs
+    scores = _Scores(np.zeros(runs), np.zeros(runs), np.zeros(runs, np.int64), allowance)
+    settings = LoopSettings(source.observation_count, source.action_count, allowance.limit, True, 1)
+    loop = Loop(env, player, scores, step, settings)
+    loop.reset()
+    loop.play(allowance.episodes, between)
+    return np.asarray(scores.total / scores.counted)
+
+
+class Frozen(NamedTuple):
+    """An agent's kernel that acts and does not learn."""
+
+    agent: Any
+
+    def act(self, step: Step, runs: range) -> None:
+        look(self.agent, step, runs)
+        self.agent.act(step, runs)
+
+    def update(self, step: Step, runs: range) -> None:
+        pass
+
+
+class Fixed(NamedTuple):
+    policies: Array  # [run, observation, action]
+    random: Streams
+
+    def act(self, step: Step, runs: range) -> None:
+        for run in runs:
+            step.action[run] = choose(self.policies[run, step.observation[run]], self.random.uniform(run))
+
+    def update(self, step: Step, runs: range) -> None:
+        pass
+
+
+class _Scores(NamedTuple):
+    earned: Array  # [run], in all.
+    total: Array  # In the episodes that count.
+    counted: Array
+    allowance: Allowance
+
+    def record(self, step: Step, runs: range) -> None:
+        for run in runs:
+            self.earned[run] += step.reward[run]
+            if step.age[run] == 0 and _counts(self.counted[run], step.steps[run], self.allowance):
+                self.total[run], self.counted[run] = self.earned[run], self.counted[run] + 1
+            if self.counted[run] and step.steps[run] >= self.allowance.steps:
+                step.episodes[run] = self.allowance.episodes  # Which ends this run's play.

@@ -1,1 +1,0 @@
-"""REINFORCE with a network. Acting is NumPy; torch differentiates the same weights."""

@@ -1,0 +1,1 @@
+"""What learners are assembled from, beside a policy and an estimator."""

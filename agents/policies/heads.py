@@ -1,0 +1,150 @@
+"""From a function's outputs to a distribution over actions, and the derivatives of log π and of the entropy.
+
+A distribution is a row with one number for each output. Slopes are with respect to the outputs.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from agents.policies.softmax import choose, score, softmax
+from gym_bandits.checks import Array
+from gym_bandits.compiled import inline
+from gym_bandits.streams import Streams
+
+# One step moves every weight, and so a network's output many times further than a log deviation. A mean that moved as
+# fast would overshoot past a bound, where every action is clipped alike and nothing pulls it back.
+_MEAN_GAIN = 0.125
+
+
+class Categorical(NamedTuple):
+    """For Discrete actions. The outputs are preferences, and the distribution is their softmax."""
+
+    outputs: int
+    free: int = 0
+
+    def distribution(self, outputs: Array, policy: Array) -> None:
+        softmax(outputs, policy)
+
+    def sample(self, policy: Array, random: Streams, run: int, actions: Array, place: int) -> None:
+        actions[place] = choose(policy, random.uniform(run))
+
+    def add_score(self, policy: Array, action: int, weight: float, slope: Array) -> None:
+        for other in range(len(policy)):
+            slope[other] += weight * score(other == action, policy[other])
+
+    def add_entropy_slope(self, policy: Array, weight: float, slope: Array) -> None:
+        """∂ entropy / ∂H(a) = −π(a) (log π(a) + entropy)."""
+        entropy = self.entropy(policy)
+        for action in range(len(policy)):
+            slope[action] -= weight * policy[action] * (_log(policy[action]) + entropy)
+
+    def entropy(self, policy: Array) -> float:
+        entropy = 0.0
+        for action in range(len(policy)):
+            entropy -= policy[action] * _log(policy[action])
+        return entropy
+
+    def likeliest(self, outputs: Array) -> Array:
+        return np.asarray(outputs.argmax(-1))
+
+
+class MultiCategorical(NamedTuple):
+    """For MultiDiscrete and MultiBinary actions: an independent `Categorical` for each part."""
+
+    outputs: int
+    starts: Array  # [part + 1]: where each part's outputs begin.
+    each: Categorical
+    free: int = 0
+
+    def part(self, row: Array, part: int) -> Array:
+        return row[self.starts[part] : self.starts[part + 1]]
+
+    def distribution(self, outputs: Array, policy: Array) -> None:
+        for part in range(len(self.starts) - 1):
+            self.each.distribution(self.part(outputs, part), self.part(policy, part))
+
+    def sample(self, policy: Array, random: Streams, run: int, actions: Array, place: int) -> None:
+        for part in range(len(self.starts) - 1):
+            self.each.sample(self.part(policy, part), random, run, actions[place], part)
+
+    def add_score(self, policy: Array, action: Array, weight: float, slope: Array) -> None:
+        for part in range(len(action)):
+            self.each.add_score(self.part(policy, part), action[part], weight, self.part(slope, part))
+
+    def add_entropy_slope(self, policy: Array, weight: float, slope: Array) -> None:
+        for part in range(len(self.starts) - 1):
+            self.each.add_entropy_slope(self.part(policy, part), weight, self.part(slope, part))
+
+    def likeliest(self, outputs: Array) -> Array:
+        return np.stack([part.argmax(-1) for part in np.split(outputs, self.starts[1:-1], -1)], -1)
+
+
+class ClippedGaussian(NamedTuple):
+    """For Box actions: independent normals, clipped to the bounds. The outputs are means, and then log deviations.
+
+    They are in units of half the Box's width, from its centre. The distribution holds means and then deviations.
+    """
+
+    outputs: int
+    free: int
+    low: Array
+    high: Array
+    centre: Array
+    scale: Array
+
+    def distribution(self, outputs: Array, normals: Array) -> None:
+        for part in range(self.free):
+            normals[part] = self.centre[part] + self.scale[part] * _MEAN_GAIN * outputs[part]
+            normals[self.free + part] = self.scale[part] * math.exp(min(outputs[self.free + part], 80.0))
+
+    def sample(self, normals: Array, random: Streams, run: int, actions: Array, place: int) -> None:
+        for part in range(self.free):
+            draw = normals[part] + normals[self.free + part] * random.normal(run)
+            actions[place, part] = min(max(draw, self.low[part]), self.high[part])
+
+    def add_score(self, normals: Array, action: Array, weight: float, slope: Array) -> None:
+        """An action at a bound has the probability of the whole tail that was clipped to it."""
+        for part in range(self.free):
+            deviation = normals[self.free + part]
+            z = (action[part] - normals[part]) / deviation
+            side = 1.0 * (action[part] <= self.low[part]) - (action[part] >= self.high[part])
+            is_inside = self.low[part] < action[part] < self.high[part]
+            pull = z if is_inside else -side * _density_over_tail(side * z)  # −∂ log π / ∂z
+            slope[part] += weight * pull * self.scale[part] * _MEAN_GAIN / deviation
+            slope[self.free + part] += weight * (pull * z - is_inside)
+
+    def add_entropy_slope(self, normals: Array, weight: float, slope: Array) -> None:
+        """Of the normal before it is clipped."""
+        for part in range(self.free):
+            slope[self.free + part] += weight
+
+    def likeliest(self, outputs: Array) -> Array:
+        return np.clip(self.centre + self.scale * _MEAN_GAIN * outputs[..., : self.free], self.low, self.high)
+
+
+def head_for(space: Any) -> Any:
+    if isinstance(space, spaces.Discrete):
+        return Categorical(int(space.n))
+    if isinstance(space, spaces.Box):
+        low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+        is_bounded = (low > -1e6) & (high < 1e6) & (low < high)
+        left, right = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
+        return ClippedGaussian(2 * len(low), len(low), low, high, (left + right) / 2, (right - left) / 2)
+    counts = space.nvec.ravel() if isinstance(space, spaces.MultiDiscrete) else np.full(math.prod(space.shape), 2)
+    return MultiCategorical(int(counts.sum()), np.append(0, np.cumsum(counts)), Categorical(0))
+
+
+@inline
+def _log(probability: float) -> float:
+    return math.log(max(probability, 1e-300))
+
+
+@inline
+def _density_over_tail(z: float) -> float:
+    """φ(z) / Φ(z). Far below 0 both vanish, and the ratio tends to −z − 1/z."""
+    if z < -30:
+        return -z - 1 / z
+    return math.exp(-z * z / 2) * math.sqrt(2 / math.pi) / math.erfc(-z / math.sqrt(2))

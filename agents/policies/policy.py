@@ -1,0 +1,92 @@
+"""A function and a head together."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from agents.core.loop import Step
+from agents.policies.function import Function
+from gym_bandits.checks import Array
+from gym_bandits.compiled import entry, inline
+from gym_bandits.envs.base import Observation
+from gym_bandits.exact.answers import softmax
+from gym_bandits.streams import Streams
+
+
+class Policy(NamedTuple):
+    function: Function
+    head: Any
+    # [run, row, 2, output]: outputs, and their distribution. That is used again only for the very same outputs, so
+    # it is right whoever has moved the parameters.
+    scratch_known: Array
+
+    @classmethod
+    def of(cls, function: Function, head: Any, rows: int) -> Self:
+        """`rows` is the number of observations, or 1 where they are not indices."""
+        return cls(function, head, np.full((len(function.parameters), rows, 2, head.outputs), np.nan))
+
+    def resume(self, runs: range) -> None:
+        self.function.resume(runs.start, self.scratch_known)
+        for run in runs:
+            self.function.moved(run)
+
+    def act(self, step: Step, run: int, random: Streams) -> None:
+        """Draw A ~ π(·|S) into `step.action`."""
+        self.head.sample(self.present(step, run), random, run, step.action, run)
+
+    def present(self, step: Step, run: int) -> Array:
+        return self.distribution(run, _row(step.observation, run), self.function.output(run, step.observation[run]))
+
+    def add_gradient(self, run: int, steps: Any, t: int, weight: float, entropy: float) -> None:
+        """Add weight × ∇ log π(Aₜ|Sₜ) + entropy × ∇ entropy(π(·|Sₜ)), for the optimiser's next step."""
+        if weight != 0 or entropy != 0:
+            slot = self.function.visit(run, steps.observation[t])
+            distribution = self.distribution(run, _row(steps.observation, t), self.function.output_at(run, slot))
+            self.head.add_score(distribution, steps.action[t], weight, self.function.slope(slot))
+            if entropy != 0:
+                self.head.add_entropy_slope(distribution, entropy, self.function.slope(slot))
+
+    def distribution(self, run: int, row: int, outputs: Array) -> Array:
+        known, distribution = self.scratch_known[run, row, 0], self.scratch_known[run, row, 1]
+        has_changed = False
+        for output in range(len(outputs)):
+            has_changed |= known[output] != outputs[output]
+        if has_changed:
+            for output in range(len(outputs)):
+                known[output] = outputs[output]
+            self.head.distribution(known, distribution)
+        return distribution  # type: ignore[no-any-return]
+
+    def probabilities(self, observations: Array) -> Array:
+        """From Python, for Discrete actions: [run, observation, action]."""
+        return softmax(self.function.outputs_for(observations))
+
+    def stored(self) -> dict[str, Any]:
+        return {"": self.function}
+
+
+class StepPolicy(Policy):
+    """For a rule that moves the policy at every step. Its kernel's `look` calls this one's, which serves that step."""
+
+    def look(self, step: Step, run: int) -> None:
+        self.head.distribution(self.function.output(run, step.observation[run]), self.present(step, run))
+
+    def present(self, step: Step, run: int) -> Array:
+        return self.scratch_known[run, 0, 1]  # type: ignore[no-any-return]
+
+    def distribution(self, run: int, row: int, outputs: Array) -> Array:
+        return self.scratch_known[run, 0, 1]  # type: ignore[no-any-return]
+
+
+@inline
+def _row(observations: Array, place: int) -> Observation:
+    if observations.ndim == 1:
+        return observations[place]
+    return 0
+
+
+@entry
+def draw_actions(head: Any, outputs: Array, distribution: Array, random: Streams, actions: Array) -> None:
+    for place in range(len(outputs)):
+        head.distribution(outputs[place], distribution)
+        head.sample(distribution, random, 0, actions, place)

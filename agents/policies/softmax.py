@@ -1,0 +1,77 @@
+"""From preferences or scores to actions. The `inline` functions are for compiled code."""
+
+from typing import Any
+
+import numpy as np
+
+from gym_bandits import checks
+from gym_bandits.checks import Array
+from gym_bandits.compiled import inline
+from gym_bandits.compiled.arithmetic import exp, exp_four
+from gym_bandits.streams import Streams
+
+
+@inline
+def softmax(preferences: Array, policy: Array) -> None:
+    """π(a) = exp H(a) / Σ exp H, written into `policy`."""
+    top, count = np.float64(preferences[0]), len(policy)
+    for action in range(1, count):
+        top = max(top, preferences[action])
+    whole = count - count % 4
+    for a in range(0, whole, 4):
+        shifted = preferences[a] - top, preferences[a + 1] - top, preferences[a + 2] - top, preferences[a + 3] - top
+        policy[a], policy[a + 1], policy[a + 2], policy[a + 3] = exp_four(shifted)
+    for action in range(whole, count):
+        policy[action] = exp(preferences[action] - top)
+    total = 0.0
+    for action in range(count):
+        total += policy[action]
+    for action in range(len(policy)):
+        policy[action] *= 1 / total
+
+
+@inline
+def choose(policy: Array, uniform: float) -> int:
+    """The action in whose share of [0, 1) `uniform` falls."""
+    chosen = 0
+    for action in range(len(policy) - 1):
+        uniform -= policy[action]
+        chosen += uniform >= 0
+    return chosen
+
+
+@inline
+def choose_best(scores: Array, random: Streams, run: int) -> int:
+    """The action with the highest score. Ties break at random."""
+    best, top, ties = 0, scores[0], 0
+    for action in range(1, len(scores)):
+        best, top = action if scores[action] > top else best, max(top, scores[action])
+    for action in range(len(scores)):
+        ties += scores[action] == top
+    for _ in range(random.below(run, ties) if ties > 1 else 0):
+        best += 1
+        while scores[best] != top:
+            best += 1
+    return best
+
+
+@inline
+def score(chosen: Any, probability: Any) -> Any:
+    """∂ log π(A) / ∂H(a) = 1[a = A] − π(a)."""
+    return chosen - probability
+
+
+def best_probabilities(scores: Array) -> Array:
+    """How often `choose_best` picks each action on the last axis."""
+    best = scores == scores.max(-1, keepdims=True)
+    return np.asarray(best / best.sum(-1, keepdims=True))
+
+
+def initial_preferences(initial_policy: Any, observations: int, actions: int) -> Array:
+    """[observation, action] preferences for a policy given as [action] or [observation, action]; None is uniform."""
+    if initial_policy is None:
+        return np.zeros((observations, actions))
+    policy = checks.distribution("initial_policy", initial_policy)
+    if policy.shape not in ((actions,), (observations, actions)) or not policy.all():
+        raise ValueError(f"initial_policy needs a probability above 0 for each of {actions} actions")
+    return np.broadcast_to(np.log(policy), (observations, actions)).copy()

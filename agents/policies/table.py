@@ -1,0 +1,76 @@
+"""A row of parameters for each observation. They are its outputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_bandits.checks import Array
+from gym_bandits.compiled.arithmetic import assume
+from gym_bandits.compiled.lanes import flattened
+
+
+class Table(NamedTuple):
+    """A `Function`, in which an observation is its own slot."""
+
+    parameters: Array  # [run, observation, output]
+    scratch_gradient: Array  # [observation, output]
+    scratch_is_visited: Array  # [observation]
+    scratch_visited: Array  # How many have been, and then which.
+    width: tuple[int, ...]  # As long as a short row, so that its length is known when compiling. Otherwise empty.
+
+    @classmethod
+    def fresh(cls, runs: int, first: Array) -> "Table":
+        is_visited, visited = np.zeros(len(first), np.uint8), np.zeros(len(first) + 2, np.uint32)
+        width = (0,) * first.shape[1] if first.shape[1] <= 8 else ()
+        return cls(np.tile(first, (runs, 1, 1)), np.zeros(first.shape), is_visited, visited, width)
+
+    def resume(self, run: int, beside: Array) -> None:
+        """Loops over a row of known length are written out, which saves a third of a step's time."""
+        if len(self.width):
+            assume(self.parameters.shape[2] == len(self.width))
+            assume(self.scratch_gradient.shape[1] == len(self.width))
+            assume(beside.shape[-1] == len(self.width))
+
+    def output(self, run: int, observation: int) -> Array:
+        return self.parameters[run, observation]  # type: ignore[no-any-return]
+
+    def visit(self, run: int, observation: int) -> int:
+        count = self.scratch_visited[0]
+        self.scratch_visited[np.uint32(count + 1)] = observation
+        self.scratch_visited[0] = count + 1 - self.scratch_is_visited[observation]
+        self.scratch_is_visited[observation] = 1
+        return observation
+
+    def load(self, run: int, observation: int) -> int:
+        return self.visit(run, observation)
+
+    def forward(self, run: int) -> None:
+        pass
+
+    def output_at(self, run: int, slot: int) -> Array:
+        return self.output(run, slot)
+
+    def slope(self, slot: int) -> Array:
+        return self.scratch_gradient[slot]  # type: ignore[no-any-return]
+
+    def gradient(self, run: int) -> Array:
+        return flattened(self.scratch_gradient)
+
+    def move(self, run: int, step_size: float) -> None:
+        for place in range(self.scratch_visited[0]):
+            observation = self.scratch_visited[place + 1]
+            for output in range(self.parameters.shape[2]):
+                self.parameters[run, observation, output] += step_size * self.scratch_gradient[observation, output]
+                self.scratch_gradient[observation, output] = 0.0
+        self.moved(run)
+
+    def moved(self, run: int) -> None:
+        for place in range(self.scratch_visited[0]):
+            self.scratch_is_visited[self.scratch_visited[place + 1]] = 0
+        self.scratch_visited[0] = 0
+
+    def adapt(self, run: int, observation: int) -> None:
+        pass
+
+    def outputs_for(self, observations: Array) -> Array:
+        return self.parameters[:, observations]

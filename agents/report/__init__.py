@@ -1,0 +1,1 @@
+"""Tables, plots and TensorBoard's files, from plain rows and arrays."""

@@ -1,0 +1,152 @@
+"""Figures. They use no global matplotlib state unless the user asks for pyplot's current Axes."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, PercentFormatter
+
+from gym_bandits.checks import Array
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_DASHES = ("-", "--", "-.", ":")
+
+
+class Line(NamedTuple):
+    label: str
+    style: int  # Which colour and dashes.
+    x: Array
+    mean: Array
+    band: tuple[Array, Array] | None
+    runs: Sequence[Array] = ()  # Each is [point, 2], and is drawn thin.
+    marker: str = ""
+
+
+class Panel(NamedTuple):
+    lines: list[Line]
+    xlabel: str
+    ylabel: str
+    optimum: float | None = None
+    is_share: bool = False
+    top: float | None = None  # Of a share's axis.
+    is_log_x: bool = False
+
+
+def axes(ax: Any) -> Any:
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.gca()
+    if not hasattr(ax, "fill_between"):
+        raise ValueError(f"ax must be matplotlib Axes, not {ax!r}")
+    return ax
+
+
+def draw(ax: Any, panel: Panel, legend: bool = False) -> Any:
+    for line in panel.lines:
+        _draw_line(ax, line)
+    if panel.optimum is not None:
+        ax.axhline(panel.optimum, color="0.4", linestyle=":", linewidth=1.2, label="optimum")
+        if ax.dataLim.height > 1000 * abs(panel.optimum) > 0:  # A few nearly stuck runs would flatten all the rest.
+            ax.set_yscale("symlog", linthresh=abs(panel.optimum))
+            ax.autoscale(axis="y")
+    if panel.is_share:
+        ax.set_ylim(0, panel.top)
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+    if panel.is_log_x:
+        ax.set_xscale("log", base=2)
+    elif ax.dataLim.x1 >= 10_000:
+        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return _finish(ax, plain(panel.xlabel), panel.ylabel, legend)
+
+
+def study_panel(studies: Sequence[tuple[str, list[Any], Sequence[Any]]], xlabel: str, ylabel: str) -> Panel:
+    """Each study is a label, the values that were tried, and for each a score with its two ends."""
+    values, lines = [x for _, xs, _ in studies for x in xs], []
+    numeric = all(isinstance(x, int | float) and not isinstance(x, bool) for x in values)
+    for style, (label, xs, estimates) in enumerate(studies):
+        order = np.argsort(xs) if numeric else np.arange(len(xs))
+        x, (mean, low, high) = np.array(xs if numeric else [plain(str(x)) for x in xs]), np.array(estimates)[order].T
+        lines.append(Line(label, style, x[order], mean, (low, high), marker="o"))
+    return Panel(lines, xlabel, ylabel, is_log_x=numeric and min(values, default=0) > 0)
+
+
+def grid_png(rows: Sequence[tuple[str, list[Panel]]], title: str, size: tuple[float, float] | None = None) -> bytes:
+    """Each row has a caption and its panels."""
+    columns = len(rows[0][1])
+    figure = Figure(size or (max(7.5, 4.8 * columns), 0.6 + 3.6 * len(rows)), layout="constrained")
+    for row, (caption, panels) in zip(figure.subplots(len(rows), columns, squeeze=False), rows, strict=True):
+        for ax, panel in zip(row, panels, strict=True):
+            draw(ax, panel)
+        row[0].set_title(caption, fontsize=9, loc="left")
+    return png(figure, title)
+
+
+def estimators_png(rows: list[dict[str, Any]], title: str) -> bytes:
+    figure, places = Figure((10, 5), layout="constrained"), np.arange(len(rows))
+    variance, bias = figure.subplots(1, 2, sharey=True)
+    column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+    variance.barh(places, column["variance"], color=COLOURS[5], label="exact")
+    bias.barh(places, column["bias"], color=COLOURS[5])
+    sampled, high = column["sampled_variance"], column["sampled_variance_high"]
+    variance.errorbar(sampled, places, xerr=high - sampled, fmt="o", color="black", markersize=4, label="sampled")
+    bias.plot(column["sampled_bias"], places, "o", color="black", markersize=4)
+    bias.plot(column["sampling_noise"], places, "|", color=COLOURS[1], markersize=12, label="sampling noise")
+    bias.set_xlim(left=0)
+    variance.set_yticks(
+        places, [f"{row['estimator']}; baseline: {row['baseline']}".replace("γᵗ", "$γ^t$") for row in rows]
+    )
+    variance.invert_yaxis()
+    _finish(variance, "variance, mean over components", "", legend=False)
+    _finish(bias, "bias, root mean square over components", "", legend=False)
+    return png(figure, title)
+
+
+def png(figure: Figure, title: str) -> bytes:
+    entries = {label: handle for ax in figure.axes for label, handle in _legend_entries(ax).items()}
+    longest = max((len(line) for label in entries for line in label.splitlines()), default=1)
+    columns = max(1, min(len(entries), int(figure.get_figwidth() * 12 / (longest + 8))))
+    figure.set_figheight(figure.get_figheight() + 0.22 * sum(1 + label.count("\n") for label in entries) / columns)
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
+    figure.suptitle(plain(title))
+    buffer = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer, format="png", dpi=110)
+    return buffer.getvalue()
+
+
+def plain(text: str) -> str:
+    """matplotlib would read `$…$` as a formula, and hide a label that starts with an underscore."""
+    return " " * text.startswith("_") + textwrap.fill(
+        textwrap.shorten(text, 210) if len(text) > 210 else text, 70
+    ).replace("$", r"\$")
+
+
+def _draw_line(ax: Any, line: Line) -> None:
+    colour, dashes = COLOURS[line.style % len(COLOURS)], _DASHES[line.style // len(COLOURS) % len(_DASHES)]
+    look = {"color": colour, "linestyle": dashes, "linewidth": 1.2, "markersize": 4}
+    ax.plot(line.x, line.mean, marker="o" if len(line.x) == 1 else line.marker, label=plain(line.label), **look)
+    if line.band:
+        ax.fill_between(line.x, *line.band, color=colour, alpha=0.18, linewidth=0)
+    if line.runs:
+        ax.add_collection(LineCollection(line.runs, color=colour, linewidth=0.5, alpha=0.3, zorder=1))
+        ax.autoscale_view()
+
+
+def _legend_entries(ax: Any) -> dict[str, Any]:
+    return dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+
+
+def _finish(ax: Any, xlabel: str, ylabel: str, legend: bool) -> Any:
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    ax.grid(alpha=0.25)
+    if legend:
+        ax.legend()
+    return ax

@@ -1,0 +1,189 @@
+"""Teaching numba to call kernels' methods and `inline` functions, by pasting them into their caller."""
+
+import functools
+import inspect
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+from numba import types
+from numba.core import compiler, errors
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
+from numba.core.runtime.context import NRTContext
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
+from numba.extending import infer_getattr, lower_builtin
+
+from gym_bandits.compiled.reading import globals_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ALLOCATORS = ("NRT_MemInfo_alloc", "NRT_MemInfo_new", "NRT_Allocate")
+_kernel_code: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code call `function`. From Python it stays an ordinary function, which takes arrays too."""
+    vars(function)["is_inline"] = True  # A mark survives the trip to a worker process, and a registration would not.
+    return function
+
+
+def optional(default: Function) -> Function:
+    """Make `name(kernel, ...)` call the kernel's method of that name, or `default` if it has none."""
+
+    @functools.wraps(default)
+    def call(kernel: Any, *arguments: Any) -> Any:
+        return _method_or(default, type(kernel))(kernel, *arguments)
+
+    vars(call)["default"] = default
+    return cast(Function, inline(call))
+
+
+def _method_or(default: Any, cls: type) -> Any:
+    method = getattr(cls, default.__name__, None)
+    return method if inspect.isfunction(method) else default
+
+
+class Callee(NamedTuple):
+    """A function that has been compiled for some types of argument."""
+
+    signature: Any
+    emit: Callable[[Any, Any, Any, Any], Any]  # Writes a call, given numba's context, builder, signature and values.
+
+
+class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
+    """numba's compiler, for functions that may call kernels."""
+
+    def compile_extra(self, function: Any) -> Any:
+        _kernel_code.add(function)
+        for callee in globals_of(function).values():
+            if inspect.isfunction(callee) and hasattr(callee, "is_inline"):
+                _declare(callee)
+        self.state.typingctx.refresh()
+        self.state.targetctx.refresh()
+        return super().compile_extra(function)
+
+
+@infer_getattr
+class _KernelMethods(AttributeTemplate):  # type: ignore[misc]
+    """Makes `x.name(...)` on a named tuple compile to the method of x's own class, in kernels and nowhere else."""
+
+    key = types.BaseNamedTuple
+
+    def generic_resolve(self, owner: Any, name: str) -> Any:
+        stack, method = self.context.callstack, getattr(owner.instance_class, name, None)
+        if len(stack) and stack[0].func_id.func in _kernel_code and inspect.isfunction(method):
+            return types.BoundFunction(_template(method), owner)
+        return None
+
+
+@functools.cache
+def _declare(function: Any) -> None:
+    infer_global(function, types.Function(_template(function)))
+
+
+@functools.cache
+def _template(function: Any) -> Any:
+    @lower_builtin((_KernelMethods, function), types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if len(values) < len(signature.args):  # numba leaves out a `self` that has no fields.
+            values = [context.get_constant_null(signature.args[0]), *values]
+        return _callee(function, tuple(signature.args)).emit(context, builder, signature, values)
+
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = (_KernelMethods, function)
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            if keywords:
+                raise TypeError(f"in compiled code, {function.__name__} takes its arguments by position")
+            owner = (self.this,) if hasattr(self, "this") else ()
+            signature = _callee(function, (*owner, *map(types.unliteral, arguments))).signature
+            signature = signature.replace(pysig=inspect.signature(function))
+            return signature.as_method() if owner else signature
+
+    return Template
+
+
+@functools.cache
+def _callee(function: Any, argument_types: tuple[Any, ...]) -> Callee:
+    if hasattr(function, "default"):
+        return _callee(_method_or(function.default, argument_types[0].instance_class), argument_types)
+    if hasattr(function, "compile_apart"):
+        return cast(Callee, function.compile_apart(argument_types))
+    try:
+        return _translate(function, argument_types)
+    except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+        raise _refusal(function, error) from error
+
+
+def _translate(function: Any, argument_types: tuple[Any, ...]) -> Callee:
+    """Counting references to arrays would cost more than a step does, so only code that allocates does it."""
+    target = cpu_target.target_context
+    uncounted = _Uncounted(target, True)
+    compiled = _compile(function, argument_types, target.subtarget(nrt=uncounted, cached_internal_func={}))
+    allocates = uncounted.is_given_memory or compiled.library.allocates
+    if allocates:
+        compiled = _compile(function, argument_types, target)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        context.add_linking_libs([compiled.library])
+        result = context.call_internal(builder, compiled.fndesc, signature, values)
+        if isinstance(context.nrt, _Uncounted):
+            gives_memory = context.data_model_manager[signature.return_type].contains_nrt_meminfo()
+            context.nrt.is_given_memory |= allocates and gives_memory
+        elif context.enable_nrt and not allocates:  # The caller will release a reference that nobody has taken.
+            context.nrt.incref(builder, signature.return_type, result)
+        return result
+
+    return Callee(compiled.signature, emit)
+
+
+def _compile(function: Any, argument_types: tuple[Any, ...], target: Any) -> Any:
+    flags = compiler.Flags()
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = flags.nrt = True
+    flags.error_model = "numpy"
+    typing, library = cpu_target.typing_context, _Unoptimised(target.codegen(), function.__qualname__)
+    return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, library, KernelCompiler)
+
+
+class _Uncounted(NRTContext):  # type: ignore[misc]
+    is_given_memory = False  # By a callee, which the code must then free.
+
+    def incref(self, builder: Any, kind: Any, value: Any) -> None:
+        pass
+
+    decref = incref
+
+
+class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
+    """numba would optimise and assemble each level of nested calls afresh, which doubles the wait for a first run."""
+
+    allocates = False  # By its own code or numba's. The kernels that it calls answer for themselves.
+
+    def add_ir_module(self, module: Any) -> None:
+        self._note_allocation(module)
+        super().add_ir_module(module)
+
+    def add_linking_library(self, library: Any) -> None:
+        if not isinstance(library, _Unoptimised):
+            self._note_allocation(library._final_module)
+        super().add_linking_library(library)
+
+    def _note_allocation(self, module: Any) -> None:
+        self.allocates |= any(function.name.startswith(_ALLOCATORS) for function in module.functions)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def _refusal(function: Any, error: Exception) -> ValueError:
+    """Left to numba, the cause would be buried under a report from every caller."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip() and "nopython" not in line]
+    places = [line.rstrip(":") for line in lines if line.startswith('File "')]
+    place = next((f" ({line})" for line in reversed(places) if Path(function.__code__.co_filename).name in line), "")
+    cause = " ".join(lines[: 1 + lines[0].endswith(":")])
+    return ValueError(f"numba cannot compile {function.__qualname__}{place}: {cause}")

@@ -1,0 +1,109 @@
+"""The cache, the debugger's switch, and numba's other users."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import pytest
+from numba.extending import overload_method
+
+import agents
+from gym_bandits.compiled import entry
+from tests.helpers import python
+
+ROOT = Path(agents.__file__).parents[1]
+
+
+def test_an_edit_recompiles_only_what_used_it_and_overwrites_its_file(tmp_path):
+    for package in ("agents", "gym_bandits"):
+        shutil.copytree(ROOT / package, tmp_path / package)
+    code = "import agents; print(agents.EpsilonGreedy('KArmed-v0', seed=0).learn(9).kernel.estimates.counts.sum())"
+    options = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "NUMBA_CACHE_DIR"}}
+
+    def edit(file, old, new):
+        text = (tmp_path / file).read_text("utf-8")
+        assert old in text
+        (tmp_path / file).write_text(text.replace(old, new), "utf-8")
+
+    assert python("-c", code, **options).stdout == "9.0\n"
+    files = set(tmp_path.rglob("*.kernel"))
+    edit("agents/report/plots.py", "dpi=110", "dpi=90")
+    edit("agents/ucb.py", "1e300", "1e200")
+    edit("agents/parts/action_values.py", "import numpy", "# A remark.\nimport numpy")
+    warm = python("-c", code, **options)
+    assert (warm.stdout, warm.stderr) == ("9.0\n", "")
+    edit("agents/parts/action_values.py", "self.counts[arm] += 1", "self.counts[arm] += 10")
+    edited = python("-c", code, **options)
+    assert (edited.stdout, "Compiling" in edited.stderr) == ("90.0\n", True)
+    # An edit after the import, as beside an open notebook, must not store the old rule as the new one.
+    late = "import agents.epsilon_greedy, pathlib; p = pathlib.Path('agents/parts/action_values.py'); "
+    late += "p.write_bytes(p.read_bytes().replace(b'+= 10', b'+= 100')); "
+    assert [python("-c", text, **options).stdout for text in (late + code, code)] == ["90.0\n", "900.0\n"]
+    assert set(tmp_path.rglob("*.kernel")) == files
+
+
+STORY = """
+import json, sys, agents
+jobs = [(name, "KArmed-v0") for name in ("gradient-bandit", "epsilon-greedy", "ucb", "thompson")]
+jobs += [("reinforce", "FrozenLake-v1"), ("actor-critic", "RandomMDP-v0"), ("reinforce", "CartPole-v1")]
+options = {"runs": 17, "steps": 30, "points": 3, "exact_points": 1, "evaluation_episodes": 1}
+found = [agents.train(name, env, **options).per_run["mean_reward"].tolist() for name, env in jobs]
+network = agents.Reinforce("CartPole-v1", episodes_per_update=2, seed=0).learn(150)
+print(json.dumps([found, network.action_probabilities([0, 1, 0.1, 1]).tolist(), "torch" in sys.modules]))
+"""
+
+
+def test_it_all_runs_uncompiled_with_the_same_results_and_without_torch():
+    plain = python("-W", "error", "-c", STORY, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    assert plain.returncode == 0, plain.stderr
+    python("-c", STORY)
+    compiled = python("-c", STORY)
+    assert compiled.stderr == ""  # So all of it came from the cache, the network's shared loops too.
+    for one, other in zip(json.loads(plain.stdout), json.loads(compiled.stdout), strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-5)
+    assert json.loads(compiled.stdout)[2] is False
+
+
+class Point(NamedTuple):
+    x: float
+
+    def twice(self):
+        return float(f"{2 * self.x}")  # Which numba could not compile.
+
+    def thrice(self):
+        return 3 * self.x
+
+
+def test_other_peoples_named_tuples_are_left_alone():
+    @overload_method(numba.types.BaseNamedTuple, "twice")
+    def twice(point):
+        return lambda point: 2 * point.x
+
+    assert entry(lambda point: point.thrice())(Point(2.0)) == 6
+    assert numba.njit(lambda point: point.twice())(Point(2.0)) == 4
+    with pytest.raises(numba.TypingError, match="thrice"):
+        numba.njit(lambda point: point.thrice())(Point(2.0))
+
+
+def test_views_and_fresh_arrays_pass_between_methods_that_allocate_and_those_that_do_not():
+    class Kernel(NamedTuple):
+        size: int
+
+        def fresh(self):
+            return np.ones(self.size)
+
+        def tail(self, array):
+            return array[1:]
+
+        def total(self):
+            kept = self.tail(self.fresh())
+            for _ in range(9):
+                self.tail(kept)
+                self.fresh()[:] = 7  # Which would land in `kept`, had that been freed.
+            return kept.sum()
+
+    assert entry(lambda kernel: kernel.total())(Kernel(5)) == 4
