@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bounds wheel bench lock
+.PHONY: run test lint bounds wheel results bench lock
 
 .venv/installed: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -26,6 +26,9 @@ bounds: .venv/installed
 
 wheel: .venv/installed
 	$(BIN)/pytest -m wheel
+
+results: .venv/installed
+	$(BIN)/python -m scripts.results
 
 bench: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable ".[bench]"

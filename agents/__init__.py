@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import gym_bandits  # noqa: F401 (registers the env ids)
 
 if TYPE_CHECKING:
+    from agents.a2c import FastA2C as FastA2C
     from agents.actor_critic import ActorCritic as ActorCritic
     from agents.analysis.bias import check_bias as check_bias
     from agents.analysis.estimators import compare_estimators as compare_estimators
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from agents.core.kernel_agent import KernelAgent as KernelAgent
     from agents.core.loading import load as load
     from agents.core.online import OnlineAgent as OnlineAgent
+    from agents.dqn import FastDQN as FastDQN
     from agents.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
     from agents.exact_gradient import ExactGradient as ExactGradient
     from agents.experiments.api import compare as compare
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from agents.experiments.plan.experiment import Entrant as Entrant
     from agents.experiments.plan.experiment import Experiment as Experiment
     from agents.gradient_bandit import GradientBandit as GradientBandit
+    from agents.ppo import FastPPO as FastPPO
     from agents.random_agent import RandomAgent as RandomAgent
     from agents.reinforce import Reinforce as Reinforce
     from agents.sb3 import SB3Agent as SB3Agent
@@ -40,6 +43,9 @@ _MODULES = {
     "EpsilonGreedy": "epsilon_greedy",
     "ExactGradient": "exact_gradient",
     "Experiment": "experiments.plan.experiment",
+    "FastA2C": "a2c",
+    "FastDQN": "dqn",
+    "FastPPO": "ppo",
     "GradientBandit": "gradient_bandit",
     "KernelAgent": "core.kernel_agent",
     "OnlineAgent": "core.online",

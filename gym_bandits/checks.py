@@ -41,6 +41,14 @@ def integer(name: str, value: Any, low: int, high: int) -> int:
     return value
 
 
+def parsed(text: str) -> float | str:
+    """The number that the text spells, or else the text, for the next check to name."""
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def given(value: Any, default: Any) -> Any:
     return default if value is None else value
 

@@ -114,6 +114,13 @@ class Streams(NamedTuple):
         """A draw from 0, ..., count − 1."""
         return int(self.uniform(run) * count)
 
+    def permute(self, run: int, order: Array) -> None:
+        """Fill `order` with 0, ..., len(order) − 1, in any order with equal chance."""
+        for place in range(len(order)):
+            other = self.below(run, place + 1)
+            order[place] = order[other]
+            order[other] = place
+
     def normal(self, run: int) -> float:
         bits = self.bits(run)
         layer, x = _ziggurat_point(bits)

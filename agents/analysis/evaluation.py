@@ -16,6 +16,7 @@ from agents.analysis.statistics import Estimate
 from agents.core import generators, making, stepping
 from agents.core.base import Agent
 from agents.core.budget import Budget
+from agents.core.names import is_sb3s
 from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -43,13 +44,15 @@ class Episode(NamedTuple):
     terminated: bool
 
 
-def evaluate(
-    agent: Agent, env: Env | str, episodes: int = 200, deterministic: bool = False, seed: int = 0
-) -> Evaluation:
+def evaluate(agent: Any, env: Env | str, episodes: int = 200, deterministic: bool = False, seed: int = 0) -> Evaluation:
     """Play what the agent has learned, without learning. `deterministic` takes the likeliest action."""
     env, episodes = making.as_env(env), checks.integer("episodes", episodes, 1, 10**7)
+    if is_sb3s(type(agent)):
+        from agents.sb3.trained import Borrowed
+
+        agent = Borrowed(env, agent)
     if not isinstance(agent, Agent):
-        raise ValueError(f"agent must be an Agent, not {agent!r}")
+        raise ValueError(f"agent must be an Agent or an SB3 model, not {agent!r}")
     if (env.observation_space, env.action_space) != (agent.observation_space, agent.action_space):
         raise ValueError("this env's spaces differ from those that the agent was built for")
     limit, seed = Budget(episodes, True).episode_limit(env), checks.integer("seed", seed, 0, checks.MOST_SEED)

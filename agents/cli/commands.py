@@ -197,7 +197,9 @@ def _print(some: list[tables.Table]) -> None:
 
 def _arguments(function: Any) -> str:
     parameters = inspect.signature(function).parameters
-    return spell({name: plain(one.default) for name, one in parameters.items() if name not in ("env", "seed")})
+    return spell(
+        {name: plain(one.default) for name, one in parameters.items() if name not in ("env", "seed", "others")}
+    )
 
 
 def _summary(thing: Any) -> str:

@@ -7,6 +7,7 @@ import logging
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -63,7 +64,12 @@ class Agent(metaclass=constructors.Recording):
         self._env_position: str | None = None
 
     def learn(
-        self, total_timesteps: int | None = None, *, episodes: int | None = None, on_step: OnStep | None = None
+        self,
+        total_timesteps: int | None = None,
+        *,
+        episodes: int | None = None,
+        on_step: OnStep | None = None,
+        progress_bar: bool = False,
     ) -> Self:
         """Train for exactly this many more steps, or episodes.
 
@@ -73,7 +79,8 @@ class Agent(metaclass=constructors.Recording):
         if not (on_step is None or callable(on_step)):
             raise ValueError(f"on_step must be a function, not {on_step!r}")
         try:
-            self._learn(budget, on_step)
+            with self._progress_bar(budget) if checks.flag("progress_bar", progress_bar) else nullcontext():
+                self._learn(budget, on_step)
             self._env_position = inspection.position(self.env)
         except Exception:
             self._raise_if_diverged()
@@ -193,6 +200,14 @@ class Agent(metaclass=constructors.Recording):
     def _as_saved(self) -> saving.Saved:
         described = [spaces.describe(self.observation_space), spaces.describe(self.action_space)]
         return saving.Saved(name_of(type(self)), described, self.hyperparameters, self.get_state())
+
+    def _clock(self, budget: Budget) -> int:
+        return self.num_episodes if budget.in_episodes else self.num_timesteps
+
+    def _progress_bar(self, budget: Budget) -> Any:
+        from agents.core.progress_bar import ProgressBar  # rich is slow to import.
+
+        return ProgressBar(budget.amount, budget.unit, functools.partial(self._clock, budget))
 
     def _count(
         self, budget: Budget, on_step: OnStep | None, reward: float, terminated: bool, truncated: bool, info: Any

@@ -10,6 +10,7 @@ from gym_bandits import checks
 _SB3_WORDS = {
     "learning_rate": "here it is called 'step_size'",
     "tensorboard_log": "for TensorBoard, use train(..., logdir=...)",
+    "net_arch": "a twin takes it in policy_kwargs, as SB3 does, and our other agents as 'hidden'",
 }
 
 

@@ -31,7 +31,7 @@ class KernelAgent(OnlineAgent):
 
     def __init__(self, env: Env | str, seed: int | None = None) -> None:
         super().__init__(env, seed)
-        self._actions = spaces.Actions(self.action_space, type(self).__name__)
+        self._actions = self._action_reader()
         self._observations = self._reader()
 
     @abstractmethod
@@ -57,6 +57,10 @@ class KernelAgent(OnlineAgent):
         self._require_discrete_actions()
         return self._actions.count
 
+    def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
+        """The kernel, ready to go on from `step` for this budget."""
+        return kernel
+
     def blank_step(self, runs: int) -> Step:
         return Step.blank(self._observations.blank(runs), self._actions.blank(runs))
 
@@ -68,7 +72,7 @@ class KernelAgent(OnlineAgent):
     def act(self, observation: Any) -> Any:
         self._step.observation[0] = self._observations.encode(observation)
         act_once(self.kernel, self._step)
-        return self._actions.decode(self._step.action[0])
+        return self._actions.take(self._step.action[0])
 
     def update(
         self, observation: Any, action: Any, reward: float, next_observation: Any, terminated: bool, truncated: bool
@@ -80,6 +84,7 @@ class KernelAgent(OnlineAgent):
         with suppress(*[spaces.BadObservation] * terminated):
             following = self._observations.encode(next_observation)
         step.observation[0], step.action[0], step.next_observation[0] = seen, action, following
+        self._make_room()
         update_once(self.kernel, step, reward, terminated, truncated)
 
     def abandon_episode(self) -> None:
@@ -115,6 +120,7 @@ class KernelAgent(OnlineAgent):
         return attributes | {"kernel": kernel_state.stored(self.kernel), "loop": kernel_state.stored(self._loop_state)}
 
     def set_state(self, state: dict[str, Any]) -> None:
+        self._make_room(state["kernel"])
         kernel_state.restore(self.kernel, state["kernel"], self._observations.count)
         kernel_state.restore(self._loop_state, state["loop"], 0)
         for function in functions(self.kernel):
@@ -123,7 +129,8 @@ class KernelAgent(OnlineAgent):
 
     def adopt_first_run(self, kernel: Any, step: Step) -> None:
         """Become the first learner of a block."""
-        kernel_state.restore(self.kernel, kernel_state.stored(kernel), self._observations.count, from_a_block=True)
+        self._make_room(saved := kernel_state.stored(kernel))
+        kernel_state.restore(self.kernel, saved, self._observations.count, from_a_block=True)
         self.num_timesteps = self._step.steps[0] = int(step.steps[0])
         self.num_episodes = self._step.episodes[0] = int(step.episodes[0])
         self._env_position = ""
@@ -132,6 +139,15 @@ class KernelAgent(OnlineAgent):
         if name in self._fixed:
             raise AttributeError(f"{name} is fixed once this agent is built; build a new one to change it")
         super().__setattr__(name, value)
+
+    def _action_reader(self) -> spaces.Actions:
+        return spaces.Actions(self.action_space, type(self).__name__)
+
+    def _make_room(self, saved: dict[str, Array] | None = None) -> None:
+        """For a kernel that grows: before one more step from `update`, or before taking up what was `saved`."""
+
+    def _clock(self, budget: Budget) -> int:
+        return int((self._step.episodes if budget.in_episodes else self._step.steps)[0])
 
     def _reader(self) -> spaces.Reader:
         space, name = self.observation_space, type(self).__name__
@@ -167,6 +183,7 @@ class KernelAgent(OnlineAgent):
         return getattr(type(self), method) is not getattr(KernelAgent, method) or method in vars(self)
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
+        self.kernel = self.fit(self.kernel, budget, self._step)
         source = inspection.kernel_env(self.env) if on_step is None else None
         if source and self.runs_compiled_on(source):
             self._learn_compiled(source, budget)

@@ -8,23 +8,32 @@ from typing import Any
 
 from agents.core import making, migrations, saving, spaces
 from agents.core.base import Agent
-from agents.core.names import AGENTS
+from agents.core.names import AGENTS, SB3_NAMES, is_sb3s, name_of
 from gym_bandits import checks
 from gym_bandits.inspection import Env
 
 
 def agent_class(agent: Any, may_import: bool = True) -> Any:
-    """The class for a built-in name, for `module:Class`, or for itself."""
-    if isinstance(agent, str):
-        is_users = ":" in agent
-        module, _, name = (agent if is_users else AGENTS[checks.choice("agent", agent, AGENTS)]).partition(":")
-        source = making.user_module(module, may_import) if is_users else importlib.import_module(module)
-        agent = getattr(source, checks.choice(f"class in {module}", name, dir(source)))
+    """The class for a built-in name, for `module:Class`, or for itself. For one of SB3's classes it is `SB3Agent`."""
+    if isinstance(agent, str) and ":" not in agent:
+        module, _, name = AGENTS[checks.choice("agent", agent, AGENTS)].partition(":")
+        return getattr(importlib.import_module(module), name)
+    agent = making.user_class(agent, may_import)
+    if is_sb3s(agent):
+        return agent_class("ppo")
     if not (isinstance(agent, type) and issubclass(agent, Agent)):
         raise ValueError(f"agent must be a name or a subclass of Agent, not {agent!r}")
     if inspect.isabstract(agent):
         raise ValueError(f"{agent.__name__} must define {' and '.join(sorted(agent.__abstractmethods__))}")
     return agent
+
+
+def implied_arguments(agent: Any, may_import: bool = True) -> dict[str, Any]:
+    """Naming one of SB3's algorithms says which `SB3Agent` is to run."""
+    if agent in SB3_NAMES:
+        return {"algorithm": agent}
+    cls = making.user_class(agent, may_import)
+    return {"algorithm": cls} if is_sb3s(cls) else {}
 
 
 def load(path: str | PathLike[str], env: Env | str) -> Agent:
@@ -43,6 +52,8 @@ def from_bytes(content: bytes, env: Env | str) -> Agent:
         if saved.spaces != present:
             raise ValueError(f"it was trained on the spaces {saved.spaces}, but this env has {present}")
         cls = agent_class(saved.agent, may_import=False)
+        if any(name_of(base) in SB3_NAMES for base in cls.__mro__):
+            making.user_class(saved.hyperparameters.get("algorithm"), may_import=False)
         agent: Agent = cls(env, **saved.hyperparameters)
         agent.take_up(migrations.upgraded(saved, agent), content)
     except saving.DAMAGE as error:

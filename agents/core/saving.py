@@ -34,6 +34,11 @@ def pack(saved: Saved, into: bytes = b"") -> bytes:
 
 def unpack(content: bytes) -> Saved:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if _HEADER not in archive.namelist() and "_stable_baselines3_version" in archive.namelist():
+            raise ValueError(
+                "SB3 itself saved it, so open it with SB3, as in PPO.load(path). "
+                "evaluate takes that model, and FastPPO.from_sb3 makes an agent of it"
+            )
         header = json.loads(archive.read(_HEADER))
         if header["format"] > FORMAT:
             raise ValueError(f"it has format {header['format']}, newer than this version's {FORMAT}; upgrade")

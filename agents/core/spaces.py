@@ -106,6 +106,10 @@ class Actions:
         rounded = chosen if self.space.dtype.kind == "f" else np.round(chosen)
         return (rounded.reshape(self.space.shape) + self._start).astype(self.space.dtype)
 
+    def take(self, chosen: Any) -> Any:
+        """`decode`, for an action that is about to be played and learned from."""
+        return self.decode(chosen)
+
     def blank(self, runs: int) -> Array:
         return np.zeros(runs, np.uint32) if self.count else np.zeros((runs, math.prod(self.space.shape)))
 

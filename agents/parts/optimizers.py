@@ -8,10 +8,11 @@ import numpy as np
 from agents.policies.function import Function
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
-from gym_bandits.compiled.lanes import aligned_zeros, flattened
+from gym_bandits.compiled.arithmetic import reorderable_add
+from gym_bandits.compiled.lanes import aligned_zeros, flattened, multiply_add
 
 NAMES = {"sgd": "plain ascent", "adam": "Adam"}
-_FIRST_DECAY, _SECOND_DECAY = 0.9, 0.999
+_FIRST_DECAY, _SECOND_DECAY, _RMS_DECAY = 0.9, 0.999, 0.99
 
 
 class Ascent(NamedTuple):
@@ -33,9 +34,13 @@ class Adam(NamedTuple):
     @classmethod
     def fresh(cls, function: Function, epsilon: float = 1e-8) -> "Adam":
         mean, square = (aligned_zeros(function.parameters.shape, function.parameters.dtype) for _ in range(2))
-        return cls(mean, square, np.zeros((len(mean), 2)), epsilon, float(np.finfo(mean.dtype).tiny) * 1e4)
+        return cls(mean, square, np.zeros((len(mean), 2)), epsilon, _tiny(mean))
 
     def ascend(self, run: int, function: Function, step_size: float) -> None:
+        self.ascend_scaled(run, function, step_size, 1.0)
+
+    def ascend_scaled(self, run: int, function: Function, step_size: float, scale: float) -> None:
+        """With the gradient multiplied by `scale`."""
         correction = self.bias_correction[run]
         correction[0] += (1 - _FIRST_DECAY) * (1 - correction[0])
         correction[1] += (1 - _SECOND_DECAY) * (1 - correction[1])
@@ -44,11 +49,70 @@ class Adam(NamedTuple):
         root = math.sqrt(correction[1])
         rate, epsilon, tiny = number(step_size * root / correction[0]), number(self.epsilon * root), number(self.tiny)
         for index in range(len(gradient)):
-            slope, gradient[index] = gradient[index], 0
+            slope, gradient[index] = number(scale) * gradient[index], 0
             means[index] = mean = _flushed(_towards(means[index], slope, number(1 - _FIRST_DECAY)), tiny)
             squares[index] = square = _flushed(_towards(squares[index], slope * slope, number(1 - _SECOND_DECAY)), tiny)
             parameters[index] += rate * mean / (np.sqrt(square) + epsilon)
         function.moved(run)
+
+    def steps(self) -> int:
+        """Of the first run, as far as they still matter."""
+        return round(math.log(max(1 - self.bias_correction[0, 1], 1e-16)) / math.log(_SECOND_DECAY))
+
+    def set_steps(self, steps: int) -> None:
+        self.bias_correction[0] = 1 - _FIRST_DECAY**steps, 1 - _SECOND_DECAY**steps
+
+
+class RMSprop(NamedTuple):
+    """As torch has it: each parameter moves by its gradient, over the root of a mean square that starts from 0."""
+
+    square: Array
+    epsilon: float
+    tiny: float
+
+    @classmethod
+    def fresh(cls, function: Function, epsilon: float) -> "RMSprop":
+        square = aligned_zeros(function.parameters.shape, function.parameters.dtype)
+        return cls(square, epsilon, _tiny(square))
+
+    def ascend_scaled(self, run: int, function: Function, step_size: float, scale: float) -> None:
+        parameters, gradient = flattened(function.parameters[run]), function.gradient(run)
+        squares, number = flattened(self.square[run]), gradient.dtype.type
+        rate, epsilon, tiny = number(step_size), number(self.epsilon), number(self.tiny)
+        for index in range(len(gradient)):
+            slope, gradient[index] = number(scale) * gradient[index], 0
+            squares[index] = square = _flushed(_towards(squares[index], slope * slope, number(1 - _RMS_DECAY)), tiny)
+            parameters[index] += rate * slope / (np.sqrt(square) + epsilon)
+        function.moved(run)
+
+    def steps(self) -> int:
+        return 0
+
+    def set_steps(self, steps: int) -> None:
+        """It does not depend on them."""
+
+
+@inline
+def squared_norm(gradient: Array) -> float:
+    squares = gradient.dtype.type(0)
+    for index in range(len(gradient)):
+        squares = reorderable_add(squares, gradient[index] * gradient[index])
+    return float(squares)
+
+
+@inline
+def clipping_scale(squared_norm: float, most: float) -> float:
+    """What shortens a gradient to a norm of at most `most`."""
+    return min(1.0, most / (math.sqrt(squared_norm) + 1e-6))
+
+
+@inline
+def discard(run: int, function: Function) -> None:
+    """End its visits without a step."""
+    gradient = function.gradient(run)
+    for index in range(len(gradient)):
+        gradient[index] = 0
+    function.release()
 
 
 def make_optimizer(name: str, function: Function) -> Any:
@@ -63,9 +127,13 @@ def stored_with(optimizer: Any, function: Any) -> dict[str, Any]:
     return {name: value if name == "bias_correction" else function.by_layer(value) for name, value in fields.items()}
 
 
+def _tiny(like: Array) -> float:
+    return float(np.finfo(like.dtype).tiny) * 1e4
+
+
 @inline
 def _towards(value: Any, target: Any, share: Any) -> Any:
-    return value + share * (target - value)
+    return multiply_add(share, target - value, value)
 
 
 @inline

@@ -39,7 +39,7 @@ class PolicyAgent(KernelAgent):
     @property
     def parameters(self) -> Array:
         """θ. Write into it to change the policy."""
-        return np.asarray(self.kernel.policy.function.parameters[0])
+        return np.asarray(self._policy.function.parameters[0])
 
     @property
     def preferences(self) -> Array:
@@ -58,7 +58,7 @@ class PolicyAgent(KernelAgent):
         if self.gives_probabilities:
             return super().predict(observation, state, episode_start, deterministic)
         seen, is_batch = self._observations.encode_all(observation)
-        outputs, head = self.kernel.policy.function.outputs_for(seen)[0], self.kernel.policy.head
+        outputs, head = self._policy.function.outputs_for(seen)[0], self._policy.head
         if checks.flag("deterministic", deterministic):
             actions = head.likeliest(outputs)
         else:
@@ -77,7 +77,7 @@ class PolicyAgent(KernelAgent):
         """A table, linear function or network for each stream, whose outputs start as `first`."""
         if self.policy == "table":
             return Table.fresh(random.runs, np.broadcast_to(first, (self.observation_count, first.shape[-1])))
-        network = self._blank_network(random.runs, first.shape[-1], free)
+        network = self._blank_network(random.runs, self.hidden, first.shape[-1], free)
         *hidden, (_, biases) = network.layers.split(network.parameters)
         for weights, offsets in hidden:
             weights[:] = draw(random, weights[0].size, normal=True).reshape(weights.shape) / np.sqrt(len(weights[0]))
@@ -88,10 +88,12 @@ class PolicyAgent(KernelAgent):
         biases[:] = first
         return network
 
-    def _blank_network(self, runs: int, outputs: int, free: int, adapts: bool = True, **options: Any) -> Network:
+    def _blank_network(
+        self, runs: int, hidden: list[int], outputs: int, free: int, adapts: bool = True, **options: Any
+    ) -> Network:
         """A linear function is kept in float64, as a table is, and takes its inputs as they are."""
         is_linear, count = self.policy == "linear", self._observations.count
-        dtype, hidden = (np.float64, []) if is_linear else (np.float32, self.hidden)
+        dtype, hidden = (np.float64, []) if is_linear else (np.float32, hidden)
         inputs: Indices | Rows
         if count:
             features = (np.zeros((0, 0)) if self.features is None else self.features).astype(dtype)
@@ -100,6 +102,10 @@ class PolicyAgent(KernelAgent):
             inputs, size = Rows.of(runs, self.feature_count, adapts and not is_linear), self.feature_count
         has_bias = not (is_linear and count)  # Features are all that there is, as in the book.
         return Network.fresh(runs, inputs, [size, *hidden, outputs], dtype, has_bias=has_bias, free=free, **options)
+
+    @property
+    def _policy(self) -> Policy:
+        return self.kernel.policy  # type: ignore[no-any-return]
 
     def _head(self) -> Any:
         return head_for(self.action_space)

@@ -38,6 +38,9 @@ class Function(Protocol):
     def gradient(self, run: int) -> Array:
         """∂ objective / ∂ parameters, flat. Whoever uses it sets it back to 0, and then calls `moved`."""
 
+    def release(self) -> None:
+        """End visits that have added no slope."""
+
     def move(self, run: int, step_size: float) -> None:
         """θ += α ∇, at a cost that follows the visits."""
 

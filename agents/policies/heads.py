@@ -41,6 +41,9 @@ class Categorical(NamedTuple):
         for action in range(len(policy)):
             slope[action] -= weight * policy[action] * (_log(policy[action]) + entropy)
 
+    def log_probability(self, policy: Array, action: int) -> float:
+        return _log(policy[action])
+
     def entropy(self, policy: Array) -> float:
         entropy = 0.0
         for action in range(len(policy)):
@@ -123,6 +126,49 @@ class ClippedGaussian(NamedTuple):
 
     def likeliest(self, outputs: Array) -> Array:
         return np.clip(self.centre + self.scale * _MEAN_GAIN * outputs[..., : self.free], self.low, self.high)
+
+
+class Gaussian(NamedTuple):
+    """SB3's head for Box actions, which knows nothing of the bounds. It is laid out as `ClippedGaussian` is."""
+
+    outputs: int
+    free: int
+
+    def distribution(self, outputs: Array, normals: Array) -> None:
+        for part in range(self.free):
+            normals[part], normals[self.free + part] = outputs[part], math.exp(min(outputs[self.free + part], 80.0))
+
+    def sample(self, normals: Array, random: Streams, run: int, actions: Array, place: int) -> None:
+        for part in range(self.free):
+            actions[place, part] = normals[part] + normals[self.free + part] * random.normal(run)
+
+    def log_probability(self, normals: Array, action: Array) -> float:
+        total = 0.0
+        for part in range(self.free):
+            deviation = normals[self.free + part]
+            total -= ((action[part] - normals[part]) / deviation) ** 2 / 2 + math.log(
+                deviation * math.sqrt(2 * math.pi)
+            )
+        return total
+
+    def add_score(self, normals: Array, action: Array, weight: float, slope: Array) -> None:
+        for part in range(self.free):
+            z = (action[part] - normals[part]) / normals[self.free + part]
+            slope[part] += weight * z / normals[self.free + part]
+            slope[self.free + part] += weight * (z * z - 1)
+
+    def entropy(self, normals: Array) -> float:
+        total = 0.0
+        for part in range(self.free):
+            total += math.log(normals[self.free + part] * math.sqrt(2 * math.pi * math.e))
+        return total
+
+    def add_entropy_slope(self, normals: Array, weight: float, slope: Array) -> None:
+        for part in range(self.free):
+            slope[self.free + part] += weight
+
+    def likeliest(self, outputs: Array) -> Array:
+        return outputs[..., : self.free]
 
 
 def head_for(space: Any) -> Any:

@@ -35,13 +35,13 @@ class Policy(NamedTuple):
         self.head.sample(self.present(step, run), random, run, step.action, run)
 
     def present(self, step: Step, run: int) -> Array:
-        return self.distribution(run, _row(step.observation, run), self.function.output(run, step.observation[run]))
+        return self.distribution(run, row_of(step.observation, run), self.function.output(run, step.observation[run]))
 
     def add_gradient(self, run: int, steps: Any, t: int, weight: float, entropy: float) -> None:
         """Add weight × ∇ log π(Aₜ|Sₜ) + entropy × ∇ entropy(π(·|Sₜ)), for the optimiser's next step."""
         if weight != 0 or entropy != 0:
             slot = self.function.visit(run, steps.observation[t])
-            distribution = self.distribution(run, _row(steps.observation, t), self.function.output_at(run, slot))
+            distribution = self.distribution(run, row_of(steps.observation, t), self.function.output_at(run, slot))
             self.head.add_score(distribution, steps.action[t], weight, self.function.slope(slot))
             if entropy != 0:
                 self.head.add_entropy_slope(distribution, entropy, self.function.slope(slot))
@@ -79,7 +79,7 @@ class StepPolicy(Policy):
 
 
 @inline
-def _row(observations: Array, place: int) -> Observation:
+def row_of(observations: Array, place: int) -> Observation:
     if observations.ndim == 1:
         return observations[place]
     return 0

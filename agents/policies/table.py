@@ -65,6 +65,9 @@ class Table(NamedTuple):
         self.moved(run)
 
     def moved(self, run: int) -> None:
+        self.release()
+
+    def release(self) -> None:
         for place in range(self.scratch_visited[0]):
             self.scratch_is_visited[self.scratch_visited[place + 1]] = 0
         self.scratch_visited[0] = 0

@@ -38,6 +38,19 @@ class Panel(NamedTuple):
     is_log_x: bool = False
 
 
+class Bar(NamedTuple):
+    label: str
+    style: int
+    value: float
+    low: float
+    high: float
+
+
+class Ranking(NamedTuple):
+    bars: list[Bar]  # From the bottom.
+    xlabel: str
+
+
 def axes(ax: Any) -> Any:
     if ax is None:
         from matplotlib import pyplot
@@ -48,7 +61,9 @@ def axes(ax: Any) -> Any:
     return ax
 
 
-def draw(ax: Any, panel: Panel, legend: bool = False) -> Any:
+def draw(ax: Any, panel: Panel | Ranking, legend: bool = False) -> Any:
+    if isinstance(panel, Ranking):
+        return _draw_ranking(ax, panel)
     for line in panel.lines:
         _draw_line(ax, line)
     if panel.optimum is not None:
@@ -77,7 +92,9 @@ def study_panel(studies: Sequence[tuple[str, list[Any], Sequence[Any]]], xlabel:
     return Panel(lines, xlabel, ylabel, is_log_x=numeric and min(values, default=0) > 0)
 
 
-def grid_png(rows: Sequence[tuple[str, list[Panel]]], title: str, size: tuple[float, float] | None = None) -> bytes:
+def grid_png(
+    rows: Sequence[tuple[str, Sequence[Panel | Ranking]]], title: str, size: tuple[float, float] | None = None
+) -> bytes:
     """Each row has a caption and its panels."""
     columns = len(rows[0][1])
     figure = Figure(size or (max(7.5, 4.8 * columns), 0.6 + 3.6 * len(rows)), layout="constrained")
@@ -129,8 +146,25 @@ def plain(text: str) -> str:
     ).replace("$", r"\$")
 
 
+def _draw_ranking(ax: Any, ranking: Ranking) -> Any:
+    for place, bar in enumerate(ranking.bars):
+        colour = COLOURS[bar.style % len(COLOURS)]
+        if np.isfinite(bar.value):
+            ax.barh(place, bar.value, color=colour, alpha=0.5)
+            ax.plot([bar.low, bar.high], [place, place], color="black", linewidth=1)
+            ax.plot(bar.value, place, "o", color=colour, clip_on=False)
+    ax.set_yticks(range(len(ranking.bars)), [plain(bar.label) for bar in ranking.bars])
+    return _finish(ax, ranking.xlabel, "", legend=False)
+
+
 def _draw_line(ax: Any, line: Line) -> None:
     colour, dashes = COLOURS[line.style % len(COLOURS)], _DASHES[line.style // len(COLOURS) % len(_DASHES)]
+    if not len(line.x):  # Only its runs, to set over another's mean.
+        ax.add_collection(
+            LineCollection(line.runs, color=colour, linewidth=0.8, linestyle="--", label=plain(line.label))
+        )
+        ax.autoscale_view()
+        return
     look = {"color": colour, "linestyle": dashes, "linewidth": 1.2, "markersize": 4}
     ax.plot(line.x, line.mean, marker="o" if len(line.x) == 1 else line.marker, label=plain(line.label), **look)
     if line.band:

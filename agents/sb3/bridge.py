@@ -64,7 +64,7 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
             *[ValueError] * terminated
         ):  # Nothing follows an end, so envs get away with showing anything there.
             self._show(observation, "step")
-        return self._shown, *self.unreported
+        return self._shown, *self.unreported[:3], dict(info)  # SB3 adds to it.
 
     def _converted(self, observation: Any) -> Any:
         space = self.env.observation_space

@@ -10,6 +10,8 @@ import torch
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.utils import LinearSchedule
 
+from agents.core import making
+from agents.core.names import SB3_NAMES, is_sb3s, name_of
 from gym_bandits import checks
 
 _RESERVED = ("env", "seed", "tensorboard_log", "_init_setup_model")
@@ -24,18 +26,30 @@ _PROGRESS = np.linspace(0, 1, 10_001)
 _MAY_BE_ZERO = {"learning_starts": 0, "verbose": 0, "gradient_steps": -1, "sde_sample_freq": -1}
 
 
-def algorithm_class(algorithm: str) -> Any:
-    return getattr(stable_baselines3, algorithm.upper())
+def algorithm_class(algorithm: Any) -> Any:
+    """For one of the three names, for `module:Name`, or for itself."""
+    if isinstance(algorithm, str) and ":" not in algorithm:
+        return getattr(stable_baselines3, checks.choice("algorithm", algorithm, SB3_NAMES).upper())
+    if not is_sb3s(cls := making.user_class(algorithm)):
+        raise ValueError(f"algorithm must be one of {', '.join(SB3_NAMES)}, or a class of SB3's, not {algorithm!r}")
+    return cls
 
 
-def defaults(algorithm: str) -> dict[str, Any]:
-    parameters = inspect.signature(algorithm_class(algorithm)).parameters
-    return {name: parameter.default for name, parameter in parameters.items() if name not in _RESERVED}
+def defaults(cls: Any) -> dict[str, Any]:
+    """With those that a subclass hands on to its base."""
+    parameters = inspect.signature(cls).parameters.values()
+    own = {one.name: one.default for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
+    hands_on = any(one.kind is one.VAR_KEYWORD for one in parameters)
+    inherited = defaults(next(base for base in cls.__mro__[1:] if is_sb3s(base))) if hands_on else {}
+    return {name: value for name, value in (inherited | own).items() if name not in _RESERVED}
 
 
-def for_sb3(algorithm: str, settings: dict[str, Any]) -> dict[str, Any]:
+_CHECKED = {name for algorithm in SB3_NAMES for name in defaults(algorithm_class(algorithm))}
+
+
+def for_sb3(cls: Any, settings: dict[str, Any]) -> dict[str, Any]:
     """SB3 takes a NaN or a negative rate without a word, so each value is checked against the kind of its default."""
-    known = defaults(algorithm)
+    known, algorithm = defaults(cls), name_of(cls)
     for name in settings:
         checks.choice(f"argument of {algorithm}", name, [*known, "initial_policy", "seed"])
     return {name: _checked(name, value, known[name]) for name, value in settings.items()}
@@ -47,6 +61,8 @@ def as_data(name: str, value: Any) -> Any:
         return {"schedule": np.array([float(value(max(remaining, 1e-12))) for remaining in _PROGRESS.tolist()])}
     if isinstance(value, dict):
         return {key: as_data(key, item) for key, item in value.items()}
+    if name == "algorithm":
+        return name_of(value)
     return value.__name__ if name in _CLASS_KEYS and value in _CLASSES.values() else value
 
 
@@ -56,7 +72,7 @@ def _class_named(key: str, value: Any) -> Any:
 
 def _checked(name: str, value: Any, default: Any) -> Any:
     if name in SCHEDULES and isinstance(value, str) and value.startswith("lin_"):  # The RL Zoo's notation.
-        return LinearSchedule(checks.positive(name, float(value.removeprefix("lin_"))), 0.0, 1.0)
+        return LinearSchedule(checks.positive(name, checks.parsed(value.removeprefix("lin_"))), 0.0, 1.0)
     if name in SCHEDULES and isinstance(value, dict) and np.shape(value.get("schedule", ())) == _PROGRESS.shape:
         return partial(np.interp, xp=_PROGRESS, fp=value["schedule"])
     if name in SCHEDULES:
@@ -67,6 +83,8 @@ def _checked(name: str, value: Any, default: Any) -> Any:
         return tuple(value)
     if name == "exploration_fraction":
         return checks.positive(name, value, 1)
+    if name not in _CHECKED:  # Of another class's own arguments, only that class knows the range.
+        return value
     if isinstance(default, bool):
         return checks.flag(name, value)
     if isinstance(default, float) or name == "max_grad_norm" or (name == "target_kl" and value is not None):

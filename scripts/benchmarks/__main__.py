@@ -4,11 +4,14 @@ import argparse
 import logging
 from collections.abc import Callable, Iterator
 
-from scripts.benchmarks import commands, deep, envs, kernels, release, sizes
+from scripts.benchmarks import commands, deep, envs, kernels, release, sizes, twins
 from scripts.benchmarks.timing import Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "jax": kernels.against_jax,
+    "twins-jax": twins.against_jax,
+    "twins-sb3": twins.against_sb3,
+    "twins-agree": twins.in_distribution,
     "pairs": kernels.pairs,
     "release": release.against_the_release,
     "envs": envs.stepping,

@@ -10,7 +10,7 @@ import numpy as np
 from agents import BanditAgent, train
 from agents.core import loading
 from agents.core.loop import Step
-from agents.core.names import AGENTS, SB3_NAMES
+from agents.core.names import AGENTS, TWINS
 from agents.policies import choose_best
 from gym_bandits.checks import Array
 from gym_bandits.streams import Streams
@@ -77,9 +77,9 @@ class Greedy(BanditAgent):
 
 
 def pairs() -> Iterator[Row]:
-    """Every compiled agent and env, with default arguments: the slowest agent on each env, and any over the target"""
+    """Every tabular agent and env, with default arguments: the slowest agent on each env, and any over the target"""
     ours = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("gym_bandits.")]
-    names = [name for name in AGENTS if name not in (*SB3_NAMES, "exact-gradient")]
+    names = [name for name in AGENTS if name not in (*TWINS, *TWINS.values(), "exact-gradient")]
     for env in [*ours[:-1], "FrozenLake-v1", "CliffWalking-v1", "Taxi-v4"]:  # Tabular-v0 runs the same code.
         is_bandit, ratios = env.startswith("KArmed"), {}
         size, peer = ((2000, 1000), bandit) if is_bandit else ((256, 20_000), partial(tabular, exact_points=None))

@@ -21,6 +21,7 @@ SB3 = {
     "a2c": {"n_steps": 8, "learning_rate": 0.003},
     "dqn": {"learning_starts": 16, "learning_rate": 0.01, "buffer_size": 1000},
 }
+STEADY = {"fast-dqn": {"exploration_initial_eps": 0.2, "exploration_final_eps": 0.2}}  # A schedule follows each budget.
 OURS = [name for name in AGENTS if name not in SB3] + ["neural"]
 ALL = [*OURS, *SB3]
 FOR_BANDITS = ("gradient-bandit", "epsilon-greedy", "ucb", "thompson")
@@ -29,6 +30,8 @@ FOR_BANDITS = ("gradient-bandit", "epsilon-greedy", "ucb", "thompson")
 def build(name, env, seed=0):
     if name in SB3:
         return agents.SB3Agent(env, name, seed=seed, **SB3[name])
+    if name.startswith("fast-"):
+        return loading.agent_class(name)(env, seed=seed, **SB3[name.removeprefix("fast-")] | STEADY.get(name, {}))
     if name == "neural":
         return agents.Reinforce(env, policy="mlp", seed=seed)
     return Averager(env, seed=seed) if name == "plain" else loading.agent_class(name)(env, seed=seed)
@@ -150,7 +153,7 @@ def test_spaces_that_do_not_start_at_zero(name, seen):
 def test_unsupported_spaces_are_refused_at_construction(name):
     with pytest.raises(ValueError, match=r"Sequence|no exact model"):
         build(name, Spaces(Discrete(2), Sequence(Discrete(2))))
-    if name not in ("neural", "reinforce", "actor-critic", "ppo", "a2c"):
+    if name not in ("neural", "reinforce", "actor-critic", "ppo", "a2c", "fast-ppo", "fast-a2c"):
         with pytest.raises(ValueError, match=r"Box|no exact model"):
             build(name, Spaces(Discrete(2), Box(0, 1)))
     if name != "random":

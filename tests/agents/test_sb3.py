@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete
-from stable_baselines3 import A2C, DQN, PPO
-from stable_baselines3.common.callbacks import EvalCallback
+from sb3_contrib import QRDQN, TRPO
+from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 
-from agents import Reinforce, SB3Agent, load, load_result, train
+from agents import ExactGradient, Reinforce, SB3Agent, compare, evaluate, load, load_result, train
 from tests.helpers import SIGMAS, Spaces
 
 
@@ -164,3 +165,62 @@ def test_sb3_habits_work_or_get_a_pointer():
     assert Reinforce(make_vec_env("KArmed-v0")).learn(total_timesteps=5).num_timesteps == 5
     with pytest.raises(ValueError, match="step_size"):
         Reinforce("KArmed-v0", learning_rate=0.1)
+
+
+class Cautious(PPO):
+    def __init__(self, *arguments, n_epochs=1, **keywords):
+        super().__init__(*arguments, n_epochs=n_epochs, **keywords)
+
+
+def test_any_sb3_class_is_compared_saved_and_loaded(tmp_path):
+    entrants = [PPO, (Cautious, {"n_steps": 16}), TRPO, ("sb3_contrib:QRDQN", {"policy_kwargs": {"n_quantiles": 3}})]
+    result = compare(entrants, "KArmed-v0", steps=64, workers=1, logdir=tmp_path)
+    assert (list(result), result.failures) == (["ppo", "Cautious", "TRPO", "QRDQN"], {})
+    stored = [one.agent(0) for one in load_result(result.folder).values()]
+    assert [type(agent.model) for agent in stored] == [PPO, Cautious, TRPO, QRDQN]
+    assert stored[1].model._n_updates + stored[1].learn(32).model._n_updates == 2
+    for agent, one in list(zip(stored, result.values(), strict=True))[2:]:
+        assert evaluate(agent, agent.env, 1).exact == pytest.approx(one.per_run["final_value"][0])
+
+
+def test_an_off_policy_class_with_box_actions():
+    agent = SB3Agent("Pendulum-v1", SAC, seed=0, buffer_size=99, batch_size=4, policy_kwargs={"net_arch": [4]}).learn(
+        20
+    )
+    assert (agent.has_updated, agent.predict(np.zeros(3))[0].shape) == (True, (1,))
+
+
+def test_evaluate_takes_a_plain_model_and_its_zip_gets_a_pointer(tmp_path):
+    model = A2C("MlpPolicy", "KArmed-v0", seed=0, device="cpu")
+    chances = model.policy.get_distribution(torch.tensor([0])).distribution.probs.detach().numpy()[0]
+    assert evaluate(model, "KArmed-v0", 5).exact == pytest.approx(
+        chances @ gym.make("KArmed-v0").unwrapped.means, abs=1e-6
+    )
+    with pytest.raises(ValueError, match="spaces"):
+        evaluate(model, "Chain-v0")
+    model.save(tmp_path / "plain.zip")
+    with pytest.raises(ValueError, match=r"^(?!.*damaged).*PPO\.load"):
+        load(tmp_path / "plain.zip", "KArmed-v0")
+
+
+def test_callbacks_and_verbose(capsys):
+    class Counter(BaseCallback):
+        stop_at, has_ended = None, False
+
+        def _on_step(self):
+            return self.n_calls != self.stop_at
+
+        def _on_training_end(self):
+            self.has_ended = True
+
+    agent, counter = SB3Agent("KArmed-v0", "ppo", n_steps=8, n_epochs=1, verbose=1), Counter()
+    assert (agent.learn(20, callback=counter).num_timesteps, counter.n_calls, counter.has_ended) == (20, 20, True)
+    assert "ep_rew_mean" in capsys.readouterr().out
+    counter.stop_at = 23
+    assert agent.learn(20, counter).num_timesteps == 23
+
+
+@pytest.mark.parametrize("build", [Reinforce, ExactGradient, lambda env: SB3Agent(env, "a2c")])
+def test_every_agent_shows_a_progress_bar(build, capsys):
+    build("KArmed-v0").learn(10).learn(25, progress_bar=True)
+    assert "25/25" in capsys.readouterr().err

@@ -50,7 +50,8 @@ class Entrant:
     grid: dict[str, Sequence[Any]] = field(default_factory=dict)
     search_runs: int | None = None
     best_of: int = field(default=1, compare=False)  # For a sweep's winner: how many settings were tried,
-    edges: tuple[str, ...] = field(default=(), compare=False)  # and which of its values were the last on their side.
+    edges: tuple[str, ...] = field(default=(), compare=False)  # and which of its values were the last on their side,
+    by_twin: bool = field(default=False, compare=False)  # and whether its twin tried them.
 
     def settings(self) -> list[dict[str, Any]]:
         """Each point of the grid."""
@@ -90,7 +91,7 @@ class Experiment:
     def checked(self) -> "Experiment":
         """A copy with every field of the right kind, and each agent an `Entrant` with a label and its runs."""
         for tag in _listed("plot", self.plot):
-            checks.choice("plot tag", tag, TAGS)
+            checks.choice("plot tag", tag, [*TAGS, "score"])
         entrants = [_entrant(agent) for agent in _listed("agents", self.agents)]
         checks.integer("the number of agents", len(entrants), 1, MOST_AGENTS)
         runs = checks.integer("runs", self.runs, 1, MOST_RUNS)
@@ -129,8 +130,7 @@ class Experiment:
         for entrant in self.agents:
             with naming(f"agent {entrant.label!r}"):
                 cls, arguments = loading.agent_class(entrant.agent, may_import), entrant.kwargs
-                if entrant.agent in SB3_NAMES:
-                    arguments = arguments | {"algorithm": entrant.agent}
+                arguments = arguments | loading.implied_arguments(entrant.agent, may_import)
                 runs = range(self.first_run, self.first_run + entrant.runs)
                 recorded = self.points, self.exact_points, self.score
                 jobs.append(Job(problem, cls, arguments, self.budget, self.seed, runs, *recorded))
@@ -143,7 +143,7 @@ class Experiment:
         for entrant, job in zip(self.agents, jobs, strict=True):
             known = job.template.hyperparameters.items()
             kwargs = {name: value for name, value in known if name in entrant.kwargs or _is_plain(value)}
-            if entrant.agent in SB3_NAMES:
+            if "algorithm" in job.arguments.keys() - entrant.kwargs.keys():
                 del kwargs["algorithm"]
             entrants.append(replace(entrant, kwargs=kwargs))
         return replace(self, agents=entrants)
@@ -186,6 +186,7 @@ def _entrant(agent: Any) -> Entrant:
         runs, search_runs = (_optional_count(n, getattr(entrant, n), 1, MOST_RUNS) for n in ("runs", "search_runs"))
         name = name_of(entrant.agent)
         agent = kwargs.pop("algorithm", name) if name in SB3_NAMES else entrant.agent
+        agent = name_of(agent) if name_of(agent) in SB3_NAMES else agent
         return Entrant(agent, kwargs, label, runs, dict(grid), search_runs)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core.budget import Budget
-from agents.core.names import AGENTS, name_of
+from agents.core.names import AGENTS, is_sb3s, name_of
 
 SHAPE = 7, 5  # Values of an agent's first and second argument. With only one to vary, it gets all 35.
 
@@ -67,9 +67,11 @@ def _axes(agent: Any, budget: Budget) -> list[Axis]:
             return [Axis("learning_rate", 1e-4, 0.1), Axis("n_steps", 2, min(rollout, 128), is_count=True)]
         case "dqn":
             return [Axis("learning_rate", 1e-4, 0.1), Axis("target_update_interval", 4, 2048, is_count=True)]
-    return []
+    return [Axis("learning_rate", 1e-5, 0.1)] if is_sb3s(type(getattr(agent, "model", None))) else []
 
 
 def _family(agent: Any) -> str:
-    names = [getattr(agent, "algorithm", None), *map(name_of, type(agent).__mro__)]
+    """A twin has the grid of the real thing."""
+    real = type(agent.model).__mro__ if hasattr(agent, "model") and is_sb3s(type(agent.model)) else ()
+    names = [getattr(agent, "algorithm", None), *map(name_of, real or type(agent).__mro__)]
     return next((name for name in names if isinstance(name, str) and name in AGENTS), "")

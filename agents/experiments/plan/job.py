@@ -12,13 +12,14 @@ from agents.core import generators, kernel_state
 from agents.core.base import Agent
 from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent, networks
+from agents.core.loop import Step
 from agents.core.names import AGENTS, name_of
 from agents.experiments.plan.problem import Problem
 from agents.experiments.plan.settings import Settings
 from gym_bandits import inspection
 from gym_bandits.exact.limited import MOST_WORK
 from gym_bandits.inspection import Env
-from gym_bandits.streams import Role
+from gym_bandits.streams import Role, Streams, run_seeds
 
 _MOST_UNITS = 128
 _BLOCK_BYTES = 2**25
@@ -70,7 +71,7 @@ class Job:
         seconds = len(self.runs) * self._steps * self.step_seconds
         size = math.ceil(len(self.runs) / min(8 if seconds < 2 else 32, 1 + int(seconds / 0.036)))
         size = size if size < 16 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
-        memory = 1 + kernel_state.size_in_bytes(self.template.kernel)
+        memory = 1 + kernel_state.size_in_bytes(self.make_kernel(self.runs[:1], self.template.blank_step(1)))
         example = self.problem.example
         if example.is_bandit:  # Each run has means of its own, however little the agent keeps.
             memory += 8 * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
@@ -105,6 +106,11 @@ class Job:
         if not hasattr(agent, "env"):
             raise ValueError(f"{self.agent_class.__name__}.__init__ must call super().__init__(env, seed)")
         return agent
+
+    def make_kernel(self, runs: range, step: Step) -> Any:
+        """A compiled block of fresh learners, ready for the budget."""
+        kernel = self.template.make_kernel(Streams.seeded(run_seeds(self.seed, runs), Role.AGENT))
+        return self.template.fit(kernel, self.budget, step)
 
     def changed(self, **changes: Any) -> "Job":
         """A copy that differs in what is recorded, and so can keep its template."""

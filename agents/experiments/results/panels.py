@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from agents.analysis.statistics import ENOUGH
-from agents.core.names import name_of
+from agents.core.names import TWINS, name_of
 from agents.experiments.results import summary
 from agents.experiments.results.runs import Runs
 from agents.report import plots
 from gym_bandits import checks
+from gym_bandits.checks import Array
 
 _AXIS_LABELS = {
     "online/reward": "reward per step",
@@ -29,13 +30,23 @@ _AXIS_LABELS = {
 def plot(results: Sequence[Runs], tag: str | None, ax: Any) -> Any:
     group = summary.groups(results)[0]
     known = dict.fromkeys(name for result in group for name in result.tags)
-    tag = main_tags(results)[0] if tag is None else checks.choice("tag", tag, known)
-    return plots.draw(plots.axes(ax), _panel(group, tag), legend=True)
+    tag = main_tags(results)[0] if tag is None else checks.choice("tag", tag, [*known, "score"])
+    return plots.draw(
+        plots.axes(ax), _ranking(group) if tag == "score" else _panel(group, tag, {}), legend=tag != "score"
+    )
 
 
 def curves_png(results: Sequence[Runs]) -> bytes:
-    tags, experiment = main_tags(results), results[0].experiment
-    rows = [(_caption(group), [_panel(group, tag) for tag in tags]) for group in summary.groups(results)]
+    """A few runs of real SB3 are drawn over their twin's band, and leave the others to show all their runs."""
+    experiment, reals = results[0].experiment, _reals_by_twin(results)
+    drawn = [result for result in results if not any(result is real for real in reals.values())]
+    rows = [
+        (
+            _caption(group, bool(reals)),
+            [_ranking(group) if tag == "score" else _panel(group, tag, reals) for tag in main_tags(drawn)],
+        )
+        for group in summary.groups(drawn)
+    ]
     return plots.grid_png(rows, experiment.title or name_of(experiment.env))
 
 
@@ -49,19 +60,55 @@ def main_tags(results: Sequence[Runs]) -> list[str]:
         pulls_per_point = experiment.budget.amount / curves["online/regret"].shape[1]
         if min(result.runs for result in results) * pulls_per_point < 100:  # Those would be mostly noise.
             usual = ["rollout/ep_rew_mean", "online/regret"]
-    chosen = [tag for tag in experiment.plot if tag in curves]
+    chosen = [tag for tag in experiment.plot if tag in curves or tag == "score"]
     return chosen or [tag for tag in usual if tag in curves and curves[tag].shape[1] > 1] or ["online/reward"]
 
 
-def _panel(group: Sequence[Runs], tag: str) -> plots.Panel:
-    experiment = group[0].experiment
-    labels = [entrant.label for entrant in experiment.agents]
+def _reals_by_twin(results: Sequence[Runs]) -> dict[str, Runs]:
+    """By a twin's label: the real algorithm with the same settings, if that has few runs and the twin many."""
+
+    def is_twin(twin: Runs, real: Runs) -> bool:
+        own, theirs = twin.origin.settings.values, real.origin.settings.values
+        agree = all(theirs.get(name, value) == value for name, value in own.items())
+        is_named = TWINS.get(name_of(real.entrant.agent)) == name_of(twin.entrant.agent)
+        return (
+            is_named
+            and agree
+            and own["policy"] == "mlp"
+            and real.runs < ENOUGH <= twin.runs
+            and bool(real.outcome.singles)
+        )
+
+    return {twin.label: real for real in results for twin in results if is_twin(twin, real)}
+
+
+def _style(result: Runs) -> int:
+    return [entrant.label for entrant in result.experiment.agents].index(result.label)
+
+
+def _ranking(group: Sequence[Runs]) -> plots.Ranking:
+    """Each agent's paired difference from the highest, which is far surer than either's own mean."""
+    [rows], score = summary.rows(group), summary.score_of(group).replace("_", " ")
+    bars = [
+        plots.Bar(f"{result.shown_label}: {row['mean'].value:.4g}", _style(result), *row["difference"])
+        for result, row in zip(group, rows, strict=True)
+    ]
+    return plots.Ranking(sorted(bars, key=lambda bar: bar.value), f"{score}, less that of the highest")
+
+
+def _panel(group: Sequence[Runs], tag: str, reals: dict[str, Runs]) -> plots.Panel:
+    experiment, lines = group[0].experiment, []
+    for result in (result for result in group if tag in result.tags):
+        lines.append(_line(result, tag))
+        if (real := reals.get(result.label)) and tag in real.tags:
+            label, nothing = f"{real.shown_label}: real SB3's runs", np.empty(0)
+            lines.append(plots.Line(label, _style(result), nothing, nothing, None, _singles(real, tag)))
     is_return = tag in ("exact/value", "online/return", "rollout/ep_rew_mean")
     has_optimum = is_return or (tag == "online/reward" and "regret" in group[0].per_run)
     optima = [result.per_run["best_value"].mean() for result in group if has_optimum and "best_value" in result.per_run]
     left_out = ", without runs at −inf" if tag == "exact/value" and any(map(_was_stuck, group)) else ""
     return plots.Panel(
-        lines=[_line(result, tag, labels.index(result.label)) for result in group if tag in result.tags],
+        lines=lines,
         xlabel=experiment.budget.unit,
         ylabel=_AXIS_LABELS[tag] + left_out,
         optimum=next((optimum for optimum in optima if np.isfinite(optimum)), None),
@@ -70,20 +117,25 @@ def _panel(group: Sequence[Runs], tag: str) -> plots.Panel:
     )
 
 
-def _line(result: Runs, tag: str, style: int) -> plots.Line:
+def _line(result: Runs, tag: str) -> plots.Line:
     """Few runs are drawn one by one, since no band would be true to them."""
     x, mean, low, high = result.curve(tag)
-    clock, singles = result.outcome.curves[tag][0], result.outcome.singles[tag] if _shows_runs(result) else np.empty(0)
-    runs = [np.c_[clock, run][np.isfinite(run)] for run in singles]
-    return plots.Line(result.label, style, x, mean, (low, high) if result.runs >= ENOUGH else None, runs)
+    band, runs = (low, high) if result.runs >= ENOUGH else None, _singles(result, tag) if _shows_runs(result) else []
+    return plots.Line(result.shown_label, _style(result), x, mean, band, runs)
 
 
-def _caption(group: Sequence[Runs]) -> str:
+def _singles(result: Runs, tag: str) -> list[Array]:
+    return [np.c_[result.outcome.curves[tag][0], run][np.isfinite(run)] for run in result.outcome.singles[tag]]
+
+
+def _caption(group: Sequence[Runs], has_reals: bool) -> str:
     counts = sorted({result.runs for result in group})
     if counts == [1]:
         return "one run"
     kinds = ["bands: ±2 standard errors"] * (counts[-1] >= ENOUGH) + ["thin: each run"] * any(map(_shows_runs, group))
-    return "; ".join([f"mean of {' or '.join(f'{runs:,}' for runs in counts)} runs", *kinds])
+    return "; ".join(
+        [f"mean of {' or '.join(f'{runs:,}' for runs in counts)} runs", *kinds, *["dashed: real SB3"] * has_reals]
+    )
 
 
 def _was_stuck(result: Runs) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from agents.analysis import statistics
+from agents.core.names import TWINS, name_of
 from agents.experiments.plan.experiment import Entrant, Experiment
 from agents.experiments.plan.origins import Origin
 from agents.experiments.run.outcome import Outcome
@@ -41,6 +42,17 @@ class Runs:
     @property
     def label(self) -> str:
         return str(self.entrant.label)
+
+    @property
+    def shown_label(self) -> str:
+        """A twin is never taken for the real SB3, nor that for a twin, whatever it is called."""
+        says_twin = "fast" in self.label.lower() or "twin" in self.label.lower()
+        agent = name_of(self.entrant.agent)
+        return (
+            self.label
+            + " (twin)" * (agent in TWINS.values() and not says_twin)
+            + " (SB3)" * (agent in TWINS and says_twin)
+        )
 
     @property
     def hyperparameters(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from agents.analysis import statistics
-from agents.core.names import name_of
+from agents.core.names import TWINS, name_of
 from agents.experiments.plan.settings import spell, telling
 from agents.experiments.results.runs import Runs
 from agents.report.tables import Table, describe
@@ -69,7 +69,7 @@ def curve_rows(results: Sequence[Runs]) -> Iterator[tuple[Any, ...]]:
 def tables(results: Sequence[Runs], failures: Mapping[str, Exception]) -> list[Table]:
     experiment, score, grouped = results[0].experiment, score_of(results), rows(results)
     title = f"{experiment.title or name_of(experiment.env)}, {experiment.budget.amount:,} {experiment.budget.unit}"
-    scores = []
+    scores, shown = [], {result.label: result.shown_label for result in results}
     for group in grouped:
         columns = {"agent": "agent", "runs": "runs", "mean": score.replace("_", " "), "iqm": "interquartile mean"}
         columns |= {name: name.replace("_", " ") for name in ("regret", "final_value") if name != score}
@@ -77,7 +77,7 @@ def tables(results: Sequence[Runs], failures: Mapping[str, Exception]) -> list[T
         columns |= {"at_minus_inf": "at -inf"} | ({"verdict": "against the highest"} if len(group) > 1 else {})
         columns = {key: heading for key, heading in columns.items() if any(row.get(key) for row in group)}
         where = f": the first {group[0]['runs']:,} problems" if len(grouped) > 1 else ""
-        cells = [[_cell(row, key) for key in columns] for row in group]
+        cells = [[_cell(row | {"agent": shown[row["agent"]]}, key) for key in columns] for row in group]
         scores.append(Table(title + where, list(columns.values()), cells, []))
     scores[-1].notes.extend(_notes(results, [row for group in grouped for row in group], score))
     scores[-1].notes.extend(f"{label} FAILED: {describe(error)}" for label, error in failures.items())
@@ -115,6 +115,8 @@ def _notes(results: Sequence[Runs], shown: list[Row], score: str) -> Iterator[st
     if any(row["at_minus_inf"] for row in shown):
         cause = "whose episodes may never end" if score == "final_value" else "that finished no episode"
         yield f"A run {cause} scores -inf. Such agents are compared by how often that happens."
+    if any(name_of(result.entrant.agent) in TWINS.values() for result in results):
+        yield "A twin, named fast-…, computes SB3's updates in compiled code. It is not SB3 itself."
     for result in results:
         if not result.origin.score and result.entrant.agent in _LEARN_VALUES and "final_value" in result.per_run:
             yield f"{result.label} was run by version 0.1.0, whose final value includes its exploration."
@@ -126,12 +128,14 @@ def _settings(results: Sequence[Runs]) -> Table:
         settings, entrant = result.origin.settings, result.entrant
         tuning = "not tuned" if result.origin.score else "not recorded"
         if entrant.best_of > 1:
-            tuning = f"tuned: best of {entrant.best_of}" + f", at the edge in {', '.join(entrant.edges)}" * bool(
-                entrant.edges
+            tuning = (
+                f"tuned: best of {entrant.best_of}"
+                + " on its twin" * entrant.by_twin
+                + f", at the edge in {', '.join(entrant.edges)}" * bool(entrant.edges)
             )
         words = [_brief(spell({name: value})) for name, value in shown[result.label].items()]
         words += [f"({name} was shortened to fit the budget)" for name in settings.fitted]
-        cells.append([result.label, tuning, settings.optimizer, " ".join(words)])
+        cells.append([result.shown_label, tuning, settings.optimizer, " ".join(words)])
     return Table(
         "Settings; any others are the class's defaults", ["agent", "tuning", "optimiser", "arguments"], cells, []
     )

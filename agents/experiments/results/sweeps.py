@@ -1,13 +1,14 @@
 """Sweeps: pick each agent's best setting on one set of runs, and score it on fresh ones."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from agents.analysis import statistics
-from agents.analysis.statistics import Estimate
-from agents.core.names import name_of
+from agents.analysis.statistics import ENOUGH, Estimate
+from agents.core.names import TWINS, name_of
 from agents.experiments.plan import grids
 from agents.experiments.plan.experiment import Entrant, Experiment
 from agents.experiments.plan.settings import spell
@@ -93,12 +94,14 @@ def with_standard_grids(plan: Experiment) -> Experiment:
 
 
 def search_experiment(plan: Experiment) -> Experiment:
+    searchers = [_twin_for(one, plan) or one if plan.tuned else one for one in plan.agents]
+
     def search_runs(entrant: Entrant) -> Any:
         if plan.tuned:  # The same for all.
-            return entrant.search_runs or plan.search_runs or min(one.runs for one in plan.agents)
+            return entrant.search_runs or plan.search_runs or min(one.runs or 1 for one in searchers)
         return entrant.search_runs or min(entrant.runs, plan.search_runs or entrant.runs)  # type: ignore[type-var]
 
-    entrants = [replace(one, runs=search_runs(one)) for one in plan.agents]
+    entrants = [replace(one, runs=search_runs(one)) for one in searchers]
     first_run = max(FIRST_SEARCH_RUN, plan.first_run + max(entrant.runs for entrant in plan.agents))
     exact_points: int | None = 1 if plan.exact_points is None else min(1, plan.exact_points)
     if plan.exact_points is None and (example := plan.problem().example).mdp and not example.is_quick_to_value:
@@ -107,13 +110,27 @@ def search_experiment(plan: Experiment) -> Experiment:
     return replace(plan, agents=entrants, first_run=first_run, points=points, exact_points=exact_points).expanded()
 
 
+def _twin_for(entrant: Entrant, plan: Experiment) -> Entrant | None:
+    """The twin that searches for one of SB3's algorithms, where it runs compiled with every setting of the grid."""
+    if entrant.agent not in TWINS:
+        return None
+    runs = max(entrant.runs or 1, plan.runs, ENOUGH)
+    twin = replace(entrant, agent=TWINS[entrant.agent], label=f"{entrant.label}'s twin", runs=runs)
+    with suppress(ValueError):
+        return twin if all(job.is_compiled for job in replace(plan, agents=[twin]).expanded().jobs()) else None
+    return None
+
+
 def final_experiment(plan: Experiment, search: Comparison) -> Experiment:
     winners = winning_trials(plan, search)
     entrants = []
     for one in (one for one in plan.agents if one.label in winners):
         setting, result = winners[one.label]
-        tuning = {"best_of": len(one.settings()), "edges": tuple(_edges(one, setting))}
-        entrants.append(replace(result.entrant, label=one.label, runs=one.runs, **tuning))  # type: ignore[arg-type]
+        by_twin = name_of(result.entrant.agent) != name_of(one.agent)
+        winner = replace(one.at(setting) if by_twin else result.entrant, label=one.label, runs=one.runs)
+        entrants.append(
+            replace(winner, best_of=len(one.settings()), edges=tuple(_edges(one, setting)), by_twin=by_twin)
+        )
     return replace(plan, agents=entrants, sweep=False, tuned=False, search_runs=None, score=search.score)
 
 

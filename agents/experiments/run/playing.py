@@ -15,7 +15,7 @@ from agents.core.kernel_agent import functions, has_diverged, learned_policies, 
 from agents.core.loop import Loop, LoopSettings, Step
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
-from agents.experiments.run import scoring
+from agents.experiments.run import scoring, tally
 from agents.experiments.run.outcome import Outcome, Points
 from agents.experiments.run.recorder import Recorder
 from gym_bandits.checks import Array
@@ -26,6 +26,7 @@ from gym_bandits.streams import Role, Streams, run_seeds
 Report = Callable[[float, Points], None]  # The runs' worth of work done in a unit, and the first run's curves so far.
 
 LIVE_SECONDS = 2.0
+_MOST_LOSS_POINTS = 100
 _MOST_TOGETHER = 352
 _CACHED_CELLS = 2**14
 
@@ -89,7 +90,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     source: Any = instance.compiled
     problems = [np.arange(runs.start, runs.stop)] if job.problem.numbered else []
     env = source.make_kernel(Streams.seeded(seeds, Role.ENV), *problems)
-    agent, step = template.make_kernel(Streams.seeded(seeds, Role.AGENT)), template.blank_step(len(runs))
+    agent = job.make_kernel(runs, step := template.blank_step(len(runs)))
     policies = partial(learned_policies, agent, np.arange(source.observation_count))
     recorder = _recorder(job, runs, step, instance, policies, lambda: env)
     width = 1 if networks(agent) else min(len(runs), _width(source))
@@ -97,9 +98,12 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     loop.reset()
     best = instance.best_value(env) if job.exact_point_count else None  # Compiles the sweeps, outside the stopwatch.
     recorder.began = time.perf_counter()
-    for clock in recorder.stops:
+    logs_losses = report.is_first and hasattr(agent, "latest_losses")
+    loss_points = tally.edges(job.budget.amount, min(job.points, _MOST_LOSS_POINTS) * logs_losses).tolist()
+    for clock in sorted({*recorder.stops, *loss_points}):
         loop.play(clock, lambda: report(recorder))
         recorder.stop(clock)
+        recorder.note_losses(clock, agent.latest_losses() if clock in loss_points else {})
         report(recorder)
     has_tables = template.gives_probabilities and source.observation_count > 0
     diverged = has_diverged(agent)
@@ -151,16 +155,13 @@ def _play_run(job: Job, runs: range, report: _Reporter) -> Outcome:
     recorder = _recorder(job, runs, Step.of_indices(1), instance, policies, lambda: vars(core)["kernel"])
     stops, clock = recorder.stops[::-1], 0
     loss_points = recorder.tally.edges[-2::-1].tolist() if report.is_first else []
-    losses: dict[str, list[tuple[int, float]]] = {}
 
     def on_step(reward: float, terminated: bool, truncated: bool, info: dict[str, Any]) -> None:
         nonlocal clock
         recorder.add(reward, terminated, truncated, info)
         clock += terminated or truncated or not job.budget.in_episodes
         if loss_points and clock == loss_points[-1]:
-            for tag, value in agent.losses().items():
-                losses.setdefault(tag, []).append((clock, value))
-            loss_points.pop()
+            recorder.note_losses(loss_points.pop(), agent.losses())
         if stops and clock == stops[-1]:
             recorder.stop(stops.pop())
         report(recorder)
@@ -184,7 +185,7 @@ def _play_run(job: Job, runs: range, report: _Reporter) -> Outcome:
             allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
             score = scoring.evaluated_return(player, instance.env, allowance, lambda: report(recorder))
             outcome.per_run["evaluated_return"] = np.array([score])
-    return replace(outcome, agent=agent, problem=problem, losses={tag: np.array(xy).T for tag, xy in losses.items()})
+    return replace(outcome, agent=agent, problem=problem)
 
 
 def _play_at_random(env: Env, seed: int, budget: Budget, on_step: OnStep, unfinished: Callable[[], bool]) -> None:

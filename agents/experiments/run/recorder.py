@@ -43,6 +43,7 @@ class Recorder:
         self._pending: list[tuple[Array, Any]] = []  # Policies wait here, since a batch of them is cheaper to value.
         self._exact: list[Array] = []  # [value or entropy, stop, run]
         self._tape: list[tuple[float, bool, bool, float]] = []
+        self._losses: dict[str, list[tuple[int, float]]] = {}
         self._diverged = np.zeros(len(runs), bool)
         self.began = time.perf_counter()
 
@@ -62,6 +63,10 @@ class Recorder:
             self._pending.append((policies, self._means and self._means().copy()))
             if len(self._pending) * policies.size > _PENDING_CELLS:
                 self._value_pending()
+
+    def note_losses(self, clock: int, losses: dict[str, float]) -> None:
+        for tag, value in losses.items():
+            self._losses.setdefault(tag, []).append((clock, value))
 
     def catch_up(self) -> None:
         if self._tape:
@@ -96,7 +101,8 @@ class Recorder:
             singles |= {tag: points.T[: self._singles].copy() for tag, points in series.items()}
             per_run["final_value"] = values[-1]
         singles = {tag: singles[tag] for tag in curves if self._singles}
-        return Outcome(self._runs, curves, per_run, time.perf_counter() - self.began, singles)
+        losses = {tag: np.array(points).T for tag, points in self._losses.items()}
+        return Outcome(self._runs, curves, per_run, time.perf_counter() - self.began, singles, losses)
 
     def _value_pending(self) -> None:
         if self._pending and self._mdp:

@@ -11,7 +11,7 @@ from agents.core.loop import Loop, LoopSettings, Step, look
 from agents.policies.softmax import choose
 from gym_bandits import inspection
 from gym_bandits.checks import Array
-from gym_bandits.compiled import inline
+from gym_bandits.compiled import inline, optional
 from gym_bandits.envs.base import KernelEnv
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
@@ -69,14 +69,20 @@ def evaluated_returns(
     return np.asarray(scores.total / scores.counted)
 
 
+@optional
+def exploit(agent: Any, step: Step, runs: range) -> None:
+    """Act by what has been learned. A kernel that explores on top of that has a method for it."""
+    look(agent, step, runs)
+    agent.act(step, runs)
+
+
 class Frozen(NamedTuple):
     """An agent's kernel that acts and does not learn."""
 
     agent: Any
 
     def act(self, step: Step, runs: range) -> None:
-        look(self.agent, step, runs)
-        self.agent.act(step, runs)
+        exploit(self.agent, step, runs)
 
     def update(self, step: Step, runs: range) -> None:
         pass

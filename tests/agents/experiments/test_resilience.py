@@ -224,7 +224,7 @@ class Slow(UCB):
 """)
     monkeypatch.chdir(user)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    entrants, options = ["slow_agent:Slow", Entrant("gradient-bandit", runs=1500)], {"runs": 6, "steps": 20}
+    entrants, options = ["slow_agent:Slow", Entrant("gradient-bandit", runs=1500), "fast-a2c"], {"runs": 6, "steps": 20}
     with LocalCluster(
         n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
     ) as cluster:

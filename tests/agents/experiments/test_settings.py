@@ -22,9 +22,9 @@ OURS = [name for name in AGENTS if name not in SB3_NAMES]
 @pytest.mark.parametrize("name", OURS)
 @pytest.mark.parametrize("steps", [10, 200])
 def test_train_uses_the_defaults_of_the_class(name, steps):
-    assert (
-        train(name, "KArmed-v0", steps=steps).hyperparameters == loading.agent_class(name)("KArmed-v0").hyperparameters
-    )
+    result, defaults = train(name, "KArmed-v0", steps=steps), loading.agent_class(name)("KArmed-v0").hyperparameters
+    assert result.hyperparameters == defaults | result.origin.settings.fitted
+    assert name.startswith("fast-") or not result.origin.settings.fitted
 
 
 def test_one_more_step_changes_nothing_before_it():

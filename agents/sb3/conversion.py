@@ -1,0 +1,144 @@
+"""Carrying hyperparameters and weights between a real SB3 model and its twin."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.utils import ConstantSchedule, FloatSchedule, LinearSchedule
+
+from agents.core import spaces
+from agents.sb3 import settings
+from agents.sb3.agent import SB3Agent
+
+_OURS_ALONE = ("env", "seed", "policy", "features", "initial_policy", "others")
+
+
+def arguments_of(model: Any, twin: Any) -> dict[str, Any]:
+    """Those with which the `twin` class does what the model does. It refuses any that it does not implement."""
+    real = settings.algorithm_class(twin.algorithm)
+    if type(model) is not real:
+        raise ValueError(f"model must be SB3's own {real.__name__}, not {type(model).__name__}")
+    if type(model.policy) not in [real.policy_aliases[name] for name in ("MlpPolicy", "MultiInputPolicy")]:
+        raise ValueError(f"fast-{twin.algorithm} does not implement the policy {type(model.policy).__name__}")
+    if model.n_envs != 1 or model.get_vec_normalize_env():
+        raise ValueError(f"fast-{twin.algorithm} does not implement n_envs above 1, or VecNormalize")
+    names = [*inspect.signature(twin).parameters, *twin.FIXED.keys() - {"verbose", "tensorboard_log"}]
+    arguments = {name: getattr(model, name) for name in names if name not in _OURS_ALONE and hasattr(model, name)}
+    arguments |= {name: _schedule(arguments[name]) for name in settings.SCHEDULES if name in arguments}
+    arguments["policy_kwargs"] = network = dict(model.policy_kwargs)
+    for name in ("rollout_buffer_class", "replay_buffer_class"):
+        if name in arguments and arguments[name].__module__ == "stable_baselines3.common.buffers":
+            del arguments[name]  # SB3 fills in its own.
+    if twin.algorithm == "dqn":
+        arguments["train_freq"] = model.train_freq.frequency, model.train_freq.unit.value
+    if twin.algorithm == "a2c":
+        options = dict(network.get("optimizer_kwargs") or {})
+        arguments |= {"use_rms_prop": False, "rms_prop_eps": options.pop("eps", 1e-5)}
+        if network.get("optimizer_class") is torch.optim.RMSprop and options == {"alpha": 0.99, "weight_decay": 0}:
+            arguments["use_rms_prop"] = True
+            del network["optimizer_class"], network["optimizer_kwargs"]
+    if network.get("optimizer_class") is torch.optim.Adam:
+        del network["optimizer_class"]
+    return arguments
+
+
+def model_like(twin: Any) -> Any:
+    if twin.policy != "mlp" or twin.features is not None:
+        raise ValueError(f"SB3 has no model for policy={twin.policy!r}, or with features")
+    arguments = {name: value for name, value in twin.hyperparameters.items() if name not in _OURS_ALONE}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # The twin has trained with it.
+        model = SB3Agent(twin.env, twin.algorithm, seed=twin.seed, **arguments).model
+    carry(model, twin, into_twin=False)
+    return model
+
+
+def carry(model: Any, twin: Any, into_twin: bool) -> None:
+    """The weights, the optimiser's moments and the counts."""
+    actions, inputs = spaces.describe(twin.action_space), twin._observations.count or twin.feature_count
+    if (
+        model.action_space.shape != twin.action_space.shape
+        or getattr(model.action_space, "n", 0) != twin._actions.count
+    ):
+        raise ValueError(f"the model's actions are {model.action_space}, but this env's are {actions}")
+    optimizer = model.policy.optimizer
+    for function, own, tensors in _pairs(model, twin.kernel):
+        if tensors[0].shape[1] != inputs:
+            raise ValueError(f"the model's observations are {model.observation_space}, not {twin.observation_space}")
+        for tensor, view in zip(tensors, _views(function, function.parameters), strict=True):
+            _copy(tensor.data, view, into_twin)
+        if own:
+            (_take_moments if into_twin else _give_moments)(optimizer, tensors, function, own)
+    if into_twin:
+        twin.num_timesteps = twin._step.steps[0] = model.num_timesteps
+        twin.kernel.updates[0] = model._n_updates
+        twin.kernel.horizon.end[0] = model._total_timesteps
+    else:
+        model.num_timesteps, model._n_updates = int(twin._step.steps[0]), int(twin.kernel.updates[0])
+    if twin.algorithm == "dqn" and into_twin and model.num_timesteps:
+        twin.kernel.epsilon[0] = model.exploration_rate
+    elif twin.algorithm == "dqn" and not into_twin:
+        model.exploration_rate, model._n_calls = float(twin.kernel.epsilon[0]), model.num_timesteps
+
+
+def _pairs(model: Any, kernel: Any) -> Iterator[tuple[Any, Any, list[Any]]]:
+    """Each of the twin's networks, its optimiser, and the model's tensors for it."""
+    policy = model.policy
+    if hasattr(kernel, "q"):
+        yield kernel.q, kernel.optimizer, [*policy.q_net.parameters()]
+        yield kernel.target, None, [*policy.q_net_target.parameters()]
+        return
+    learner, shared = kernel.learner, policy.mlp_extractor
+    actor = [*shared.policy_net.parameters(), *policy.action_net.parameters()]
+    yield (
+        learner.policy.function,
+        learner.policy_optimizer,
+        actor + ([policy.log_std] if learner.policy.head.free else []),
+    )
+    yield learner.critic, learner.critic_optimizer, [*shared.value_net.parameters(), *policy.value_net.parameters()]
+
+
+def _views(network: Any, flat: Any) -> list[Any]:
+    """Of the first run, in the order and shapes of torch's tensors."""
+    views = [view for weights, biases in network.layers.split(flat[0]) for view in (weights.T, biases)]
+    return [*views[:-1], *np.split(views[-1], 2)] if network.layers.free else views
+
+
+def _copy(tensor: Any, view: Any, into_twin: bool, sign: int = 1) -> None:
+    if into_twin:
+        view[:] = sign * tensor.cpu().numpy()
+    else:
+        tensor.copy_(torch.tensor(sign * view))
+
+
+def _moments(own: Any) -> dict[str, tuple[Any, int]]:
+    """By torch's name: ours, and its sign. torch descends a loss where we ascend an objective."""
+    if hasattr(own, "mean"):
+        return {"exp_avg": (own.mean, -1), "exp_avg_sq": (own.square, 1)}
+    return {"square_avg": (own.square, 1)}
+
+
+def _take_moments(optimizer: Any, tensors: list[Any], function: Any, own: Any) -> None:
+    if state := optimizer.state.get(tensors[0]):
+        own.set_steps(int(state["step"]))
+        for name, (flat, sign) in _moments(own).items():
+            for tensor, view in zip(tensors, _views(function, flat), strict=True):
+                _copy(optimizer.state[tensor][name], view, True, sign)
+
+
+def _give_moments(optimizer: Any, tensors: list[Any], function: Any, own: Any) -> None:
+    for name, (flat, sign) in _moments(own).items():
+        for tensor, view in zip(tensors, _views(function, flat), strict=True):
+            optimizer.state[tensor] |= {"step": torch.tensor(float(own.steps())), name: torch.zeros_like(tensor)}
+            _copy(optimizer.state[tensor][name], view, False, sign)
+
+
+def _schedule(value: Any) -> Any:
+    while isinstance(value, FloatSchedule):
+        value = value.value_schedule
+    if isinstance(value, LinearSchedule) and (value.end, value.end_fraction) == (0, 1):
+        return f"lin_{value.start!r}"
+    return value.val if isinstance(value, ConstantSchedule) else value

@@ -1,0 +1,131 @@
+"""SB3's arguments, read without SB3."""
+
+from typing import Any, ClassVar, Self
+
+import gymnasium as gym
+import numpy as np
+
+from agents.core import constructors
+from agents.core.budget import Budget
+from agents.core.loop import Step
+from agents.parts.schedules import Schedule
+from agents.policies.agent import PolicyAgent
+from agents.twins import initial
+from gym_bandits import checks
+from gym_bandits.inspection import Env
+from gym_bandits.streams import Streams
+
+
+class Twin(PolicyAgent):
+    """Computes the updates of one of SB3's algorithms, on one env. Its kernel has a `horizon`."""
+
+    algorithm: ClassVar[str]  # The name of the real one.
+    # SB3's other arguments, and the keys of its `policy_kwargs`, with the only value that each may have here.
+    FIXED: ClassVar[dict[str, Any]] = {"verbose": 0, "stats_window_size": 100, "tensorboard_log": None}
+    FIXED_POLICY: ClassVar[dict[str, Any]] = {"normalize_images": True, "features_extractor_kwargs": None}
+    POLICY_DEFAULTS: ClassVar[dict[str, Any]] = {"net_arch": None, "optimizer_kwargs": None}
+    _REBUILT = (*PolicyAgent._REBUILT, "_network", "hidden", "initial_policy")
+
+    def __init__(
+        self,
+        env: Env | str,
+        policy: str,
+        policy_kwargs: dict[str, Any] | None,
+        features: Any,
+        initial_policy: Any,
+        seed: int | None,
+        others: dict[str, Any],
+    ) -> None:
+        if not isinstance(policy_kwargs, dict | None):
+            raise ValueError(f"policy_kwargs must be a dict, not {policy_kwargs!r}")
+        given = {key: getattr(value, "__name__", value) for key, value in (policy_kwargs or {}).items()}
+        rest = {name: value for name, value in (others | given).items() if name not in self.POLICY_DEFAULTS}
+        for name, value in rest.items():
+            usual = (self.FIXED | self.FIXED_POLICY).get(name, ...)
+            if not (value in ("auto", "cpu") if name == "device" else repr(value or None) == repr(usual or None)):
+                raise self._unimplemented(f"{name}={value!r}")
+        self._network = self.POLICY_DEFAULTS | given
+        self._network["activation_fn"] = str(self._network["activation_fn"]).rpartition(":")[2]
+        if self._network["activation_fn"] not in ("Tanh", "ReLU"):
+            raise self._unimplemented(f"activation_fn={self._network['activation_fn']}")
+        is_sb3s = isinstance(policy, str) and policy in ("MlpPolicy", "MultiInputPolicy")
+        super().__init__(env, "mlp" if is_sb3s else checks.given(policy, "mlp"), features, (), initial_policy, seed)
+        self._settle(policy_kwargs=given or None)
+        if _has_image(self.observation_space):
+            raise self._unimplemented("image observations")
+        self._widths("pi"), self._widths("vf"), self._optimizer_option("eps", 1.0)
+
+    @classmethod
+    def accepted_arguments(cls) -> list[str]:
+        own = constructors.accepted_arguments(cls) if cls is not Twin else ["env"]
+        return list(dict.fromkeys([*own, *cls.FIXED, "device"]))
+
+    @classmethod
+    def from_sb3(cls, model: Any, env: Env | str, seed: int | None = None) -> Self:
+        """A twin with the model's hyperparameters, weights, optimiser and count of steps."""
+        from agents.sb3 import conversion
+
+        twin = cls(env, **conversion.arguments_of(model, cls), seed=checks.given(seed, getattr(model, "seed", None)))
+        conversion.carry(model, twin, into_twin=True)
+        return twin
+
+    def to_sb3(self) -> Any:
+        """The real SB3 model with this one's hyperparameters, weights, optimiser and count of steps."""
+        from agents.sb3 import conversion
+
+        return conversion.model_like(self)
+
+    def expect(self, total_timesteps: int | None = None, *, episodes: int | None = None) -> None:
+        """Before a loop of your own: say how long it is, so that schedules can follow it. `learn` does this itself."""
+        self.kernel = self.fit(self.kernel, Budget.of(total_timesteps, episodes), self._step)
+
+    def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
+        kernel.horizon.expect(budget, step)
+        return kernel
+
+    @property
+    def optimizer_name(self) -> str:
+        return "Adam"
+
+    def losses(self) -> dict[str, float]:
+        return dict(self.kernel.latest_losses())
+
+    def _make_network(self, random: Streams, role: str, outputs: int, free: int, capacity: int, gain: float) -> Any:
+        """With SB3's first weights. A table or a linear function, which SB3 does not have, starts from 0."""
+        if self.policy == "table":
+            return self.make_function(random, np.zeros((1, outputs)))
+        options = {"capacity": capacity, "is_relu": self._network["activation_fn"] == "ReLU"}
+        network = self._blank_network(random.runs, self._widths(role), outputs, free, adapts=False, **options)
+        if self.policy == "mlp" and self._network.get("ortho_init"):
+            initial.orthogonal(network, random, gain)
+        elif self.policy == "mlp":
+            initial.uniform(network, random)
+        return network
+
+    def _widths(self, role: str) -> list[int]:
+        widths = checks.given(self._network["net_arch"], [64, 64])
+        widths = widths.get(role, []) if isinstance(widths, dict) and self.algorithm != "dqn" else widths
+        return list(checks.whole("net_arch", widths, 1, 4096).ravel().tolist())
+
+    def _optimizer_option(self, name: str, default: float) -> float:
+        options = self._network["optimizer_kwargs"] or {}
+        if not isinstance(options, dict) or options.keys() - {"eps"}:
+            raise self._unimplemented(f"optimizer_kwargs={options!r}")
+        return checks.positive(name, options.get(name, default))
+
+    def _schedule(self, name: str, value: Any) -> Schedule:
+        if callable(value):
+            raise self._unimplemented(f'a function as {name}; "lin_0.001" falls from 0.001 to 0')
+        is_falling = isinstance(value, str) and value.startswith("lin_")
+        start = checks.positive(name, checks.parsed(value.removeprefix("lin_")) if is_falling else value, 1e30)
+        return Schedule(start, 0.0 if is_falling else start)
+
+    def _unimplemented(self, what: str) -> ValueError:
+        return ValueError(f"fast-{self.algorithm} does not implement {what}. The real {self.algorithm} may")
+
+
+def _has_image(space: Any) -> bool:
+    """SB3 rescales and transposes these."""
+    if isinstance(space, gym.spaces.Dict):
+        return any(map(_has_image, space.values()))
+    return isinstance(space, gym.spaces.Box) and len(space.shape) == 3 and space.dtype == np.uint8

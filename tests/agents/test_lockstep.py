@@ -1,0 +1,205 @@
+"""From the same weights, steps and minibatches, each twin moves as the real SB3 does."""
+
+import copy
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import LinearSchedule
+
+from agents import FastA2C, FastDQN, FastPPO
+from agents.sb3.trained import one_thread
+from gym_bandits.compiled import entry
+from gym_bandits.streams import draw
+
+TWINS = {PPO: FastPPO, A2C: FastA2C, DQN: FastDQN}
+USUAL = {  # Each makes at least twelve updates.
+    PPO: {"n_steps": 16, "batch_size": 8, "n_epochs": 2, "learning_rate": 0.003},
+    A2C: {"n_steps": 16},
+    DQN: {"learning_starts": 20, "train_freq": 8, "target_update_interval": 50, "learning_rate": 0.003},
+}
+STEPS, TOLERANCE = 192, 1e-3
+
+
+class Reach(gym.Env):
+    """Box observations and actions, with bounds that the first policy often passes."""
+
+    observation_space, action_space = Box(-9, 9, (2,)), Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        return self.place, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.place = self.place + action / 2
+        return self.place, -float(self.place @ self.place), bool(self.place[0] > 1), False, {}
+
+
+ENVS = {
+    "bandit": lambda: gym.make("KArmed-v0"),
+    "mdp": lambda: gym.make("RandomMDP-v0", max_episode_steps=6),
+    "cartpole": lambda: gym.make("CartPole-v1", max_episode_steps=14),
+    "reach": lambda: gym.wrappers.TimeLimit(Reach(), 7),
+}
+
+
+@entry
+def permute(random, order):
+    random.permute(0, order)
+
+
+def weights(model):
+    return torch.cat([tensor.detach().ravel() for tensor in model.policy.parameters()]).numpy().copy()
+
+
+def in_lockstep(cls, env="mdp", alter=None, tell=lambda step: step, **settings):
+    """The distance between the two as a share of the distance moved, and both. The twin is told each step of SB3's."""
+    with warnings.catch_warnings(), one_thread(), pytest.MonkeyPatch.context() as patch:
+        warnings.filterwarnings("ignore", "You have specified a mini-batch size")
+        model = cls("MlpPolicy", ENVS[env](), seed=0, device="cpu", **copy.deepcopy(USUAL[cls] | settings))
+        model.set_logger(Logger(None, []))
+        twin, first = TWINS[cls].from_sb3(model, ENVS[env]()), weights(model)
+        twin.kernel = alter(twin.kernel) if alter else twin.kernel
+        twin.expect(STEPS)
+        random, steps = copy.deepcopy(twin.kernel.random), []
+
+        def in_the_twins_order(count):
+            permute(random, order := np.zeros(count, np.uint32))
+            return order
+
+        def as_the_twin_draws(low, high, size):
+            return (
+                (draw(random, size, normal=False)[0] * high).astype(int)
+                if isinstance(size, int)
+                else np.zeros(size, int)
+            )
+
+        def note(seen, _):
+            info, ended = seen["infos"][0], bool(seen["dones"][0])
+            following, is_cut = info.get("terminal_observation", seen["new_obs"][0]), info["TimeLimit.truncated"]
+            step = model._last_obs[0], seen["actions"][0], seen["rewards"][0], following, ended and not is_cut, is_cut
+            steps.append(copy.deepcopy(step))
+            return True
+
+        patch.setattr(np.random, "permutation", in_the_twins_order if cls is PPO else np.arange)
+        patch.setattr(np.random, "randint", as_the_twin_draws)
+        model.learn(STEPS, note, log_interval=None)
+    for step in steps:
+        twin.update(*tell(step))
+    assert env not in ("mdp", "cartpole") or {(True, False), (False, True)} <= {step[4:] for step in steps}
+    return np.linalg.norm(weights(twin.to_sb3()) - weights(model)) / np.linalg.norm(weights(model) - first), twin, model
+
+
+@pytest.mark.parametrize(("cls", "env"), [(cls, env) for cls in TWINS for env in ENVS if (cls, env) != (DQN, "reach")])
+def test_on_each_kind_of_env_with_the_same_losses(cls, env):
+    distance, twin, model = in_lockstep(cls, env)
+    assert distance < TOLERANCE
+    logged = {tag: float(value) for tag, value in model.logger.name_to_value.items() if tag.startswith("train/")}
+    assert twin.losses() == pytest.approx(logged, rel=2e-3, abs=2e-5)
+
+
+SHARED = [
+    {"gamma": 0.8},
+    {"learning_rate": LinearSchedule(0.01, 0, 1)},
+    {"max_grad_norm": 0.01},
+    {"max_grad_norm": 1000},
+    {"policy_kwargs": {"net_arch": []}},
+    {"policy_kwargs": {"net_arch": [7, 33, 20]}},
+]
+ON_POLICY = [
+    {"gae_lambda": 0.5},
+    {"ent_coef": 0.3},
+    {"ent_coef": 0.3, "env": "reach", "policy_kwargs": {"log_std_init": -1.0}},
+    {"vf_coef": 2.0},
+    {"n_steps": 12},
+    {"policy_kwargs": {"net_arch": {"pi": [16], "vf": [8, 8]}, "activation_fn": torch.nn.ReLU, "ortho_init": False}},
+]
+OWN = {
+    PPO: [
+        *ON_POLICY,
+        {"batch_size": 5},  # Which leaves a last minibatch of one.
+        {"batch_size": 6},
+        {"n_epochs": 4},
+        {"clip_range": 0.02},
+        {"clip_range": LinearSchedule(0.1, 0, 1)},
+        {"clip_range_vf": 0.01},
+        {"normalize_advantage": False},
+        {"target_kl": 0.002, "n_epochs": 6, "learning_rate": 0.01},
+        {"policy_kwargs": {"optimizer_kwargs": {}}},
+        {"policy_kwargs": {"optimizer_kwargs": {"eps": 0.01}}},
+    ],
+    A2C: [*ON_POLICY, {"normalize_advantage": True}, {"rms_prop_eps": 0.01}, {"use_rms_prop": False}],
+    DQN: [
+        {"buffer_size": 30},
+        {"learning_starts": 0},
+        {"learning_starts": 64},
+        {"batch_size": 7},
+        {"tau": 0.3, "target_update_interval": 8},
+        {"train_freq": 3},
+        {"gradient_steps": 3},
+        {"gradient_steps": -1, "learning_rate": 1e-4},
+        {"exploration_fraction": 1.0, "exploration_initial_eps": 0.7, "exploration_final_eps": 0.2},
+        {"policy_kwargs": {"activation_fn": torch.nn.Tanh}},
+    ],
+}
+
+
+@pytest.mark.parametrize(("cls", "settings"), [(cls, one) for cls in TWINS for one in SHARED + OWN[cls]], ids=str)
+def test_with_each_hyperparameter(cls, settings):
+    distance, twin, model = in_lockstep(cls, **settings)
+    assert distance < TOLERANCE
+    assert twin.kernel.updates[0] == model._n_updates >= 10
+    assert "target_kl" not in settings or model._n_updates < 12 * 6
+    assert cls is not DQN or twin.kernel.epsilon[0] == pytest.approx(model.exploration_rate)
+
+
+def learner(**changes):
+    return lambda kernel: kernel._replace(learner=kernel.learner._replace(**changes))
+
+
+def with_adams_usual_epsilon(kernel):
+    return learner(policy_optimizer=kernel.learner.policy_optimizer._replace(epsilon=1e-8))(kernel)
+
+
+def with_limits_as_ends(step):
+    return *step[:4], step[4] or step[5], False
+
+
+@pytest.mark.parametrize(
+    ("cls", "fault"),
+    [
+        (PPO, {"alter": with_adams_usual_epsilon}),
+        (PPO, {"alter": learner(gae_lambda=0.94)}),
+        (PPO, {"alter": lambda kernel: kernel._replace(vf_coef=0.25)}),
+        (A2C, {"alter": learner(max_grad_norm=0.55)}),
+        (A2C, {"alter": learner(gamma=1.0)}),
+        (DQN, {"alter": lambda kernel: kernel._replace(target_update_interval=57)}),
+        *((cls, {"tell": with_limits_as_ends}) for cls in TWINS),
+    ],
+)
+def test_one_changed_detail_is_caught(cls, fault):
+    assert in_lockstep(cls, **fault)[0] > TOLERANCE
+
+
+@pytest.mark.parametrize("cls", TWINS)
+def test_a_trained_model_goes_there_and_back_with_its_optimiser(cls):
+    _, _, model = in_lockstep(cls, "reach" if cls is PPO else "cartpole")
+    back = TWINS[cls].from_sb3(model, model.env.envs[0]).to_sb3()
+    assert (type(back), back.num_timesteps) == (cls, STEPS)
+    np.testing.assert_array_equal(weights(back), weights(model))
+    torch.testing.assert_close(*(moments(one) for one in (back, model)))
+
+
+def moments(model):
+    state = model.policy.optimizer.state_dict()["state"]
+    return {
+        key: {name: value for name, value in own.items() if (name, type(model)) != ("step", A2C)}
+        for key, own in state.items()
+    }
