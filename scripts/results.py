@@ -1,4 +1,4 @@
-"""`python -m scripts.results` tunes and compares every agent on every problem, and rewrites docs/results.md with that."""
+"""`make results` tunes and compares every agent on every problem, and writes that into docs/results.md."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -44,6 +44,7 @@ class Bar(NamedTuple):
     value: float
     low: float
     high: float
+    is_range: bool  # Of the runs, and not an interval for their mean.
 
 
 class Ranking(NamedTuple):
@@ -151,19 +152,21 @@ def _draw_ranking(ax: Any, ranking: Ranking) -> Any:
         colour = COLOURS[bar.style % len(COLOURS)]
         if np.isfinite(bar.value):
             ax.barh(place, bar.value, color=colour, alpha=0.5)
-            ax.plot([bar.low, bar.high], [place, place], color="black", linewidth=1)
+            ends = [[(bar.low, place), (bar.high, place)]]
+            look: dict[str, Any] = {"color": "black", "linewidth": 1, "linestyle": ":" if bar.is_range else "-"}
+            ax.add_collection(LineCollection(ends, **look), autolim=not bar.is_range)
             ax.plot(bar.value, place, "o", color=colour, clip_on=False)
     ax.set_yticks(range(len(ranking.bars)), [plain(bar.label) for bar in ranking.bars])
-    return _finish(ax, ranking.xlabel, "", legend=False)
+    ax.locator_params(axis="x", nbins=5)
+    dotted = "\ndotted: the range of the runs" * any(bar.is_range and bar.low < bar.high for bar in ranking.bars)
+    return _finish(ax, ranking.xlabel + dotted, "", legend=False)
 
 
 def _draw_line(ax: Any, line: Line) -> None:
     colour, dashes = COLOURS[line.style % len(COLOURS)], _DASHES[line.style // len(COLOURS) % len(_DASHES)]
     if not len(line.x):  # Only its runs, to set over another's mean.
-        ax.add_collection(
-            LineCollection(line.runs, color=colour, linewidth=0.8, linestyle="--", label=plain(line.label))
-        )
-        ax.autoscale_view()
+        runs = LineCollection(line.runs, color=colour, linewidth=0.8, linestyle="--", label=plain(line.label))
+        ax.add_collection(runs, autolim=False)  # One stray run would flatten all the means.
         return
     look = {"color": colour, "linestyle": dashes, "linewidth": 1.2, "markersize": 4}
     ax.plot(line.x, line.mean, marker="o" if len(line.x) == 1 else line.marker, label=plain(line.label), **look)

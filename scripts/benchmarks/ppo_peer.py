@@ -107,11 +107,12 @@ def _rollout(world: World, weights: Any, own: Any, place: Any, noises: Any) -> A
     values = _outputs(weights["v"], jnp.concatenate([steps["seen"], world.show(place[0])[None]])).ravel()
     surprises = rewards + GAMMA * goes_on * values[1:] - values[:-1]
     _, advantage = jax.lax.scan(look_back, 0.0, (surprises, GAMMA * LAMBDA * goes_on), reverse=True)
-    return place, steps | {"advantage": advantage, "target": advantage + values[:-1]}, rewards.mean()
+    totals = jnp.array([rewards.sum(), jnp.sum(~goes_on)])
+    return place, steps | {"advantage": advantage, "target": advantage + values[:-1]}, totals
 
 
 def prepared(env: str, runs: int, steps: int, n_steps: int, batch_size: int, learning_rate: float, width: int) -> Any:
-    """A function that trains the runs and gives their mean rewards. Their first weights are drawn outside it."""
+    """A function that trains the runs and gives their mean returns. Their first weights are drawn outside it."""
     world = WORLDS[env]()
 
     def begin(key: Any) -> Any:
@@ -128,13 +129,15 @@ def prepared(env: str, runs: int, steps: int, n_steps: int, batch_size: int, lea
         def improve(both: Any, key: Any) -> Any:
             (learner, place), (playing, shuffling) = both, jax.random.split(key)
             noises = jax.random.uniform(playing, (n_steps, 5), minval=1e-7)
-            place, batch, reward = _rollout(world, learner["weights"], own, place, noises)
+            place, batch, totals = _rollout(world, learner["weights"], own, place, noises)
             order = jax.random.uniform(shuffling, (EPOCHS, n_steps)).argsort().reshape(-1, batch_size)
             minibatches = {name: column[order] for name, column in batch.items()}
-            return (jax.lax.scan(partial(_adam, learning_rate), learner, minibatches)[0], place), reward
+            return (jax.lax.scan(partial(_adam, learning_rate), learner, minibatches)[0], place), totals
 
-        return jax.lax.scan(improve, (learner, place), jax.random.split(key, steps // n_steps))[1].mean()
+        reward, episodes = jax.lax.scan(improve, (learner, place), jax.random.split(key, steps // n_steps))[1].sum(0)
+        return reward / episodes
 
-    start = jax.vmap(begin)(jax.random.split(jax.random.key(0), runs))  # Jitted, its QR decompositions can deadlock.
+    # Not jitted, since its QR decompositions then deadlock on two cores.
+    start = jax.vmap(begin)(jax.random.split(jax.random.key(0), runs))
     compiled = jax.jit(jax.vmap(train)).lower(*start).compile()
     return lambda: np.asarray(compiled(*start))

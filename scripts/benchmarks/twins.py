@@ -61,14 +61,13 @@ def against_sb3() -> Iterator[Row]:
 
 
 def in_distribution() -> Iterator[Row]:
-    """On one problem: 2,000 runs of the twin and 40 of the real SB3, with the Kolmogorov–Smirnov test"""
+    """Mean return on one problem: 2,000 runs of the twin and 40 of the real SB3, with the Kolmogorov–Smirnov test"""
     for name, env, steps, settings in SAME_IN_BOTH:
         options: dict[str, Any] = {"steps": steps, "agent_kwargs": settings, "score": "mean_reward"}
         options["env_kwargs"] = {"problem": 0} if env == "KArmed-v0" else {}
-        figure = "mean_return" if env == "CartPole-v1" else "mean_reward"
-        twin = train(f"fast-{name}", env, runs=2000, **options).per_run[figure]
-        real = train(name, env, runs=40, first_run=2000, **options).per_run[figure]
+        twin = train(f"fast-{name}", env, runs=2000, **options).per_run["mean_return"]
+        real = train(name, env, runs=40, first_run=2000, **options).per_run["mean_return"]
         ours, theirs = (f"{runs.mean():.4g} ± {2 * stats.sem(runs):.2g}" for runs in (twin, real))
         p_value = stats.ks_2samp(twin, real).pvalue
-        work = f"{name}, {env}, {steps:,} steps, {figure.replace('_', ' ')}"
+        work = f"{name}, {env}, {steps:,} steps"
         yield Row(work, ours, f"SB3: {theirs}", f"p = {p_value:.2g}", "p > 0.01" + " MISSED" * bool(p_value <= 0.01))

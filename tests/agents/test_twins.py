@@ -13,7 +13,7 @@ from stable_baselines3 import A2C, DQN, PPO
 
 from agents import Entrant, FastA2C, FastDQN, FastPPO, compare, load, load_result, resume, train
 from agents.core import kernel_state
-from agents.experiments.results import panels
+from agents.experiments.results import summary
 from agents.sb3 import settings
 from gym_bandits.streams import Role, Streams
 from tests.agents.test_lockstep import ENVS, TWINS, permute
@@ -163,7 +163,17 @@ def test_neither_passes_for_the_other_and_the_real_runs_lie_over_the_twins_band(
     entrants = [Entrant("fast-a2c", label="A2C", runs=40), Entrant("a2c", label="fast one", runs=2)]
     result = compare(entrants, "KArmed-v0", steps=20, workers=1)
     assert re.search(r"A2C \(twin\).*fast one \(SB3\)", str(result), re.DOTALL)
-    assert panels._reals_by_twin([*result.values()]) == {"A2C": result["fast one"]}
+    assert summary.reals_by_twin([*result.values()]) == {"A2C": result["fast one"]}
+
+
+def test_a_few_lucky_runs_of_the_real_one_do_not_unsettle_the_verdicts():
+    start = {"initial_policy": [0.95, 0.05]}
+    entrants = [("fast-a2c", start), Entrant("a2c", start, runs=1), ("reinforce", {"initial_policy": [0.99, 0.01]})]
+    tables = [
+        compare(entrants, "ShortCorridor-v0", steps=20, runs=40, seed=seed, workers=1).summary() for seed in range(6)
+    ]
+    assert any(table["mean"].idxmax() == table.index[1] for table in tables)
+    assert all(list(table["verdict"]) == ["highest", "not established", "worse"] for table in tables)
 
 
 def test_the_real_one_is_tuned_through_its_twin_where_the_env_is_compiled(tmp_path):

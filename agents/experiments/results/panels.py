@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from agents.analysis.statistics import ENOUGH
-from agents.core.names import TWINS, name_of
+from agents.analysis.statistics import ENOUGH, Range
+from agents.core.names import name_of
 from agents.experiments.results import summary
 from agents.experiments.results.runs import Runs
 from agents.report import plots
@@ -38,7 +38,7 @@ def plot(results: Sequence[Runs], tag: str | None, ax: Any) -> Any:
 
 def curves_png(results: Sequence[Runs]) -> bytes:
     """A few runs of real SB3 are drawn over their twin's band, and leave the others to show all their runs."""
-    experiment, reals = results[0].experiment, _reals_by_twin(results)
+    experiment, reals = results[0].experiment, summary.reals_by_twin(results)
     drawn = [result for result in results if not any(result is real for real in reals.values())]
     rows = [
         (
@@ -64,24 +64,6 @@ def main_tags(results: Sequence[Runs]) -> list[str]:
     return chosen or [tag for tag in usual if tag in curves and curves[tag].shape[1] > 1] or ["online/reward"]
 
 
-def _reals_by_twin(results: Sequence[Runs]) -> dict[str, Runs]:
-    """By a twin's label: the real algorithm with the same settings, if that has few runs and the twin many."""
-
-    def is_twin(twin: Runs, real: Runs) -> bool:
-        own, theirs = twin.origin.settings.values, real.origin.settings.values
-        agree = all(theirs.get(name, value) == value for name, value in own.items())
-        is_named = TWINS.get(name_of(real.entrant.agent)) == name_of(twin.entrant.agent)
-        return (
-            is_named
-            and agree
-            and own["policy"] == "mlp"
-            and real.runs < ENOUGH <= twin.runs
-            and bool(real.outcome.singles)
-        )
-
-    return {twin.label: real for real in results for twin in results if is_twin(twin, real)}
-
-
 def _style(result: Runs) -> int:
     return [entrant.label for entrant in result.experiment.agents].index(result.label)
 
@@ -90,8 +72,8 @@ def _ranking(group: Sequence[Runs]) -> plots.Ranking:
     """Each agent's paired difference from the highest, which is far surer than either's own mean."""
     [rows], score = summary.rows(group), summary.score_of(group).replace("_", " ")
     bars = [
-        plots.Bar(f"{result.shown_label}: {row['mean'].value:.4g}", _style(result), *row["difference"])
-        for result, row in zip(group, rows, strict=True)
+        plots.Bar(f"{result.shown_label}: {row['mean'].value:.4g}", _style(result), *gap, isinstance(gap, Range))
+        for result, row, gap in zip(group, rows, (row["difference"] for row in rows), strict=True)
     ]
     return plots.Ranking(sorted(bars, key=lambda bar: bar.value), f"{score}, less that of the highest")
 

@@ -41,6 +41,19 @@ def groups(results: Sequence[SomeRuns]) -> list[list[SomeRuns]]:
     return [[result.first(count) for result in results if result.runs >= count] for count in counts]
 
 
+def reals_by_twin(results: Sequence[Runs]) -> dict[str, Runs]:
+    """By a twin's label: the real algorithm with the same settings, if that has few runs and the twin many."""
+
+    def is_twin(twin: Runs, real: Runs) -> bool:
+        if TWINS.get(name_of(real.entrant.agent)) != name_of(twin.entrant.agent):
+            return False
+        own, theirs = twin.origin.settings.values, real.origin.settings.values
+        agree = all(theirs.get(name, value) == value for name, value in own.items()) and own["policy"] == "mlp"
+        return agree and real.runs < statistics.ENOUGH <= twin.runs and bool(real.outcome.singles)
+
+    return {twin.label: real for real in results for twin in results if is_twin(twin, real)}
+
+
 def rows(results: Sequence[Runs]) -> list[list[Row]]:
     """For each group, a row of figures for each agent."""
     return [_rows(group, score_of(results)) for group in groups(results)]
@@ -86,7 +99,8 @@ def tables(results: Sequence[Runs], failures: Mapping[str, Exception]) -> list[T
 
 def _rows(group: Sequence[Runs], score: str) -> list[Row]:
     scores = {result.label: result.scores(score) for result in group}
-    best = max(scores, key=lambda label: statistics.rank(scores[label]))
+    spoken_for = {real.label for real in reals_by_twin(group).values()}  # A few lucky runs would settle nothing.
+    best = max((label for label in scores if label not in spoken_for), key=lambda label: statistics.rank(scores[label]))
     p_values, found = statistics.paired_p_values(scores), []
     for result in group:
         label, per_run, shared = result.label, result.per_run, min(result.runs, len(scores[best]))
