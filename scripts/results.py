@@ -62,7 +62,8 @@ def details(contest: Contest, found: Any, rows: list[summary.Row]) -> Iterator[s
 
 
 def main() -> None:
-    headlines, sections = [["env", "our best", "the best twin", "our lead", "verdict"]], []
+    headlines = [["env", "our best", "the best twin", "our lead", "verdict"]]
+    sections: list[str] = []
     for contest in CONTESTS:
         sizes: dict[str, Any] = {"steps": contest.steps, "runs": contest.runs, "search_runs": contest.search_runs}
         found = compare([*contest.ours, *TWINS.values(), "random"], contest.env, tuned=True, points=10, **sizes)

@@ -71,10 +71,10 @@ def _style(result: Runs) -> int:
 def _ranking(group: Sequence[Runs]) -> plots.Ranking:
     """Each agent's paired difference from the highest, which is far surer than either's own mean."""
     [rows], score = summary.rows(group), summary.score_of(group).replace("_", " ")
-    bars = [
-        plots.Bar(f"{result.shown_label}: {row['mean'].value:.4g}", _style(result), *gap, isinstance(gap, Range))
-        for result, row, gap in zip(group, rows, (row["difference"] for row in rows), strict=True)
-    ]
+    bars = []
+    for result, row in zip(group, rows, strict=True):
+        label, gap = f"{result.shown_label}: {row['mean'].value:.4g}", row["difference"]
+        bars.append(plots.Bar(label, _style(result), gap.value, gap.low, gap.high, isinstance(gap, Range)))
     return plots.Ranking(sorted(bars, key=lambda bar: bar.value), f"{score}, less that of the highest")
 
 
