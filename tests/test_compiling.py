@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import pytest
 from numba.extending import overload_method
 
 import agents
-from gym_bandits.compiled import entry
+from gym_bandits.compiled import Repeated, entry
 from tests.helpers import python
 
 ROOT = Path(agents.__file__).parents[1]
@@ -107,3 +108,18 @@ def test_views_and_fresh_arrays_pass_between_methods_that_allocate_and_those_tha
             return kept.sum()
 
     assert entry(lambda kernel: kernel.total())(Kernel(5)) == 4
+
+
+class Doubler(NamedTuple):
+    values: np.ndarray
+
+
+@entry
+def _doubled(kernel, offset):
+    return 2 * kernel.values[0] + offset
+
+
+def test_a_repeated_call_follows_a_kernel_of_another_type_and_survives_copying():
+    call = Repeated(_doubled)
+    assert [call(Doubler(np.array([value])), 1) for value in (3, 0.25, np.float32(8))] == [7, 1.5, 17]
+    assert pickle.loads(pickle.dumps(call))(Doubler(np.array([4])), 0) == 8

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -16,23 +15,26 @@ from agents.core.online import OnlineAgent
 from agents.core.stepping import checked_reward
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
+from gym_bandits.compiled import Repeated
 from gym_bandits.envs.base import KernelEnv, start_episode
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
 
 _BYPASSED = ("act", "update", "learn", "action_probabilities", "learned_probabilities", "abandon_episode")
-_MOST_WEIGHT = 1e15  # A network with a larger one counts as diverged.
+MOST_WEIGHT = 1e15  # A network with a larger one counts as diverged.
 
 
 class KernelAgent(OnlineAgent):
     """Write `make_kernel`. The kernel sees a discrete observation as an index from 0, and any other as a row."""
 
     _REBUILT = (*OnlineAgent._REBUILT, "kernel", "_step", "_stand_in_random", "_observations", "_actions")
+    _REBUILT += ("_act_once", "_update_once")
 
     def __init__(self, env: Env | str, seed: int | None = None) -> None:
         super().__init__(env, seed)
         self._actions = self._action_reader()
         self._observations = self._reader()
+        self._act_once, self._update_once = Repeated(act_once), Repeated(update_once)
 
     @abstractmethod
     def make_kernel(self, random: Streams) -> AgentKernel:
@@ -71,7 +73,7 @@ class KernelAgent(OnlineAgent):
 
     def act(self, observation: Any) -> Any:
         self._step.observation[0] = self._observations.encode(observation)
-        act_once(self.kernel, self._step)
+        self._act_once(self.kernel, self._step)
         return self._actions.take(self._step.action[0])
 
     def update(
@@ -80,12 +82,14 @@ class KernelAgent(OnlineAgent):
         action, reward, step = self._actions.encode(action), checked_reward(reward), self._step
         terminated, truncated = checks.flag("terminated", terminated), checks.flag("truncated", truncated)
         following = seen = self._observations.encode(observation)
-        # Nothing follows an end, so envs get away with showing anything there.
-        with suppress(*[spaces.BadObservation] * terminated):
+        try:
             following = self._observations.encode(next_observation)
+        except spaces.BadObservation:
+            if not terminated:  # Nothing follows an end, so envs get away with showing anything there.
+                raise
         step.observation[0], step.action[0], step.next_observation[0] = seen, action, following
         self._make_room()
-        update_once(self.kernel, step, reward, terminated, truncated)
+        self._update_once(self.kernel, step, reward, terminated, truncated)
 
     def abandon_episode(self) -> None:
         self._step.age[0] = 0
@@ -238,6 +242,6 @@ def has_diverged(kernel: Any) -> Any:
     diverged = np.False_
     for function in functions(kernel):
         weights = function.parameters.reshape(len(function.parameters), -1)
-        most = _MOST_WEIGHT if weights.dtype == np.float32 else np.inf
+        most = MOST_WEIGHT if weights.dtype == np.float32 else np.inf
         diverged = diverged | ~((-most < weights.min(1)) & (weights.max(1) < most))
     return diverged

@@ -43,7 +43,8 @@ class Step(NamedTuple):
 class AgentKernel(Protocol):
     """A `NamedTuple` of arrays that holds a block of independent learners.
 
-    An optional `look(step, runs)` comes before `act` and `update`, for work that both need.
+    An optional `look(step, runs)` comes before `act` and `update`, for work that both need. `resume(runs)` comes
+    whenever Python has had a turn, and `exploit(step, runs)` takes the place of `act` when a policy is scored.
     An optional `probabilities(observations)`, in plain NumPy, returns [run, observation, action]. A kernel that learns
     values adds `greedy_probabilities`, and one that waits for a batch adds `has_updated()`, which returns [run].
     """

@@ -134,7 +134,7 @@ def count(space: Any) -> int | None:
 def index(space: Any, value: Any, name: str = "observation") -> int:
     """The position of one value in a discrete space, from 0."""
     if isinstance(space, spaces.Discrete):
-        first, value = int(space.start), checks.unwrapped(value)
+        first, value = int(space.start), value if type(value) is int else checks.unwrapped(value)
         is_bit = isinstance(value, bool) and name == "observation"
         return checks.integer(name, int(value) if is_bit else value, first, first + int(space.n) - 1) - first
     if isinstance(space, spaces.MultiDiscrete):
@@ -184,14 +184,15 @@ def require_flattenable(space: Any, agent: str) -> None:
 
 def flatten(space: Any, observation: Any) -> Array:
     """One observation as a float32 row."""
+    is_box = isinstance(space, spaces.Box)
     try:
-        row = spaces.flatten(space, conformed(space, observation)) if not isinstance(space, spaces.Box) else None
-        row = np.asarray(_shaped(space, observation) if row is None else row, np.float32).ravel()
+        row: Any = _shaped(space, observation) if is_box else spaces.flatten(space, conformed(space, observation))
+        row = np.asarray(row, np.float32).ravel()
     except ValueError as error:
         raise BadObservation(error) from None
     if not np.isfinite(row).all():
         raise BadObservation(f"observation must be finite, not {row}")
-    return row
+    return row  # type: ignore[no-any-return]
 
 
 def conformed(space: Any, value: Any) -> Any:

@@ -12,6 +12,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from agents.core import generators
 from agents.core.base import Agent, OnStep
 from agents.core.budget import Budget
+from agents.core.kernel_agent import MOST_WEIGHT
 from agents.sb3.bridge import Bridge
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -58,7 +59,7 @@ class SB3Policy(Agent):
 
     @property
     def diverged(self) -> bool:
-        return not all(np.abs(part.detach().cpu().numpy()).max() < 1e15 for part in self.model.policy.parameters())
+        return not all(part.abs().max() < MOST_WEIGHT for part in self.model.policy.parameters())
 
     def _seen(self, observation: Any) -> Any:
         observation, normaliser = self._bridge.convert(observation), self.model.get_vec_normalize_env()

@@ -5,7 +5,7 @@ functions marked `inline`. Python calls them through an `entry` function. With `
 as the plain Python that it is written in.
 """
 
-from gym_bandits.compiled.entries import entry, outlined
+from gym_bandits.compiled.entries import Repeated, entry, outlined
 from gym_bandits.compiled.inlining import inline, optional
 
-__all__ = ["entry", "inline", "optional", "outlined"]
+__all__ = ["Repeated", "entry", "inline", "optional", "outlined"]

@@ -13,8 +13,7 @@ from numba.core import cgutils
 from gym_bandits.compiled import cache
 from gym_bandits.compiled.inlining import Callee, Function, KernelCompiler, inline
 
-_nested: dict[type, list[int]] = {}  # For each class of kernel that has been met: which fields are kernels too.
-_names: set[str] = set()
+_met: dict[type, str] = {}  # The classes of kernel that have been given to compiled code, with their names.
 _serial = itertools.count()
 _lock = threading.Lock()
 
@@ -27,12 +26,32 @@ def entry(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        for argument in arguments:
-            if isinstance(argument, tuple):
-                _meet(argument)
+        _meet(arguments)
         return dispatcher(*arguments)
 
+    vars(call)["dispatcher"] = dispatcher
     return cast(Function, call)
+
+
+class Repeated:
+    """An `entry` function that is given one kernel at every step, and other arguments whose types never change.
+
+    Finding a kernel's type takes several times as long as a step, so it is done only when the kernel is another.
+    """
+
+    def __init__(self, function: Any) -> None:
+        self._function = self._compiled = function
+        self._kernel: Any = None
+
+    def __call__(self, kernel: Any, *rest: Any) -> Any:
+        if kernel is not self._kernel and hasattr(self._function, "dispatcher"):
+            _meet((kernel, *rest))
+            self._compiled = self._function.dispatcher.compile(tuple(map(numba.typeof, (kernel, *rest))))
+            self._kernel = kernel
+        return self._compiled(kernel, *rest)
+
+    def __reduce__(self) -> Any:
+        return Repeated, (self._function,)
 
 
 def outlined(function: Function) -> Function:
@@ -70,15 +89,13 @@ def _dispatcher(function: Any, **options: bool) -> Any:
     return dispatcher
 
 
-def _meet(kernel: tuple[Any, ...]) -> None:
+def _meet(arguments: tuple[Any, ...]) -> None:
     """numba tells named tuples apart by name and fields, so an edited class would run its old methods."""
-    cls = type(kernel)
-    if cls not in _nested:
-        with _lock:
-            if cls not in _nested and cls is not tuple and cls.__name__ in _names:
-                cls.__name__ = f"{cls.__name__}_{next(_serial)}"
-            _names.add(cls.__name__)
-            _nested[cls] = [index for index, part in enumerate(kernel) if isinstance(part, tuple) and cls is not tuple]
-    for index in _nested[cls]:
-        if isinstance(part := kernel[index], tuple):
-            _meet(part)
+    for kernel in arguments:
+        if isinstance(kernel, tuple):
+            if (cls := type(kernel)) not in _met:
+                with _lock:
+                    if cls not in _met and cls.__name__ in _met.values():
+                        cls.__name__ = f"{cls.__name__}_{next(_serial)}"
+                    _met[cls] = cls.__name__
+            _meet(kernel)

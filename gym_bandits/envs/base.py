@@ -8,7 +8,7 @@ import numpy as np
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
-from gym_bandits.compiled import entry, inline
+from gym_bandits.compiled import Repeated, entry, inline
 from gym_bandits.streams import Role, Streams
 
 Observation = Any  # In a kernel: an index, or for a Box a row of floats, as an array or a tuple.
@@ -42,6 +42,7 @@ class KernelEnv(gym.Env[Any, Any], ABC):
         self.action_space, self.action_count = gym.spaces.Discrete(actions), actions
         self.kernel: Any = None
         self._seen = self.blank_observations(1)
+        self._start_episode, self._step_once = Repeated(start_episode), Repeated(_step)
         self._keyed_by: np.random.Generator | None = None
 
     @abstractmethod
@@ -58,14 +59,14 @@ class KernelEnv(gym.Env[Any, Any], ABC):
             self._keyed_by = self.np_random
             key = self.np_random.integers(2**63) if seed is None else seed % 2**64
             self.kernel = self.make_kernel(Streams.seeded(key, Role.ENV))
-        start_episode(self.kernel, self._seen)
+        self._start_episode(self.kernel, self._seen)
         return self.shown(self._seen), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.kernel is None:
             raise gym.error.ResetNeeded("call reset before step")
         action = checks.integer("action", action, 0, self.action_count - 1)
-        reward, terminated, regret = _step(self.kernel, action, self._seen)
+        reward, terminated, regret = self._step_once(self.kernel, action, self._seen)
         return self.shown(self._seen), reward, terminated, False, pull_info(regret) if self.is_bandit else {}
 
     def render(self) -> Any:

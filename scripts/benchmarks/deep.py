@@ -1,10 +1,10 @@
 """Against Stable-Baselines3."""
 
+import math
 import statistics
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,15 +16,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents import GradientBandit, Reinforce, train
-from agents.experiments.plan.settings import spell
 from agents.sb3.settings import algorithm_class
-from scripts.benchmarks.timing import Row, faster, medians, seconds, span, within
-
-REINFORCE: dict[str, Any] = {
-    "step_size": 0.08,
-    "episodes_per_update": 16,
-    "baseline": "leave_one_out",
-}  # From other seeds.
+from scripts.benchmarks.timing import Row, faster, medians, seconds, within
 
 
 def bare(cls: Any, env: str, steps: int, **settings: Any) -> None:
@@ -54,53 +47,31 @@ def _learn(cls: Any, env: str) -> None:
     cls(env, seed=0).learn(10**6)
 
 
-class Solved(Exception):
-    pass
+def _is_solved(recent: deque[float]) -> bool:
+    return sum(recent) >= 475 * 100
 
 
-class Stopwatch:
-    """Stops the training once the last 100 episodes average 475."""
-
-    def __init__(self) -> None:
-        self.recent: deque[float] = deque(maxlen=100)
-        self.began, self.seconds, self.total = time.perf_counter(), float("inf"), 0.0
-
-    def episode(self, total: float) -> None:
-        self.recent.append(total)
-        if sum(self.recent) >= 475 * 100:
-            self.seconds = time.perf_counter() - self.began
-            raise Solved
-
-    def on_our_step(self, reward: float, terminated: bool, truncated: bool, info: Any) -> None:
-        self.total += reward
-        if terminated or truncated:
-            total, self.total = self.total, 0.0
-            self.episode(total)
-
-    def on_sb3_step(self, variables: dict[str, Any], _: Any) -> bool:
-        for info in variables["infos"]:
-            if "episode" in info:
-                self.episode(info["episode"]["r"])
-        return True
-
-
-def reinforce_solves(seed: int, **arguments: Any) -> tuple[float, int]:
-    watch, agent = Stopwatch(), Reinforce("CartPole-v1", seed=seed, **arguments)
-    with suppress(Solved):
-        agent.learn(10**6, on_step=watch.on_our_step)
-    return watch.seconds, agent.num_timesteps
+def reinforce_solves(seed: int) -> tuple[float, int]:
+    began, agent, recent = time.perf_counter(), Reinforce("CartPole-v1", seed=seed), deque[float](maxlen=100)
+    while not _is_solved(recent) and (before := agent.num_timesteps) < 10**6:
+        recent.append(agent.learn(episodes=1).num_timesteps - before)  # Every step pays 1.
+    return time.perf_counter() - began if _is_solved(recent) else math.inf, agent.num_timesteps
 
 
 def ppo_solves(seed: int) -> tuple[float, int]:
     """With the RL Zoo's settings for CartPole-v1."""
-    watch = Stopwatch()
+    began, recent = time.perf_counter(), deque[float](maxlen=100)
+
+    def goes_on(variables: dict[str, Any], _: Any) -> bool:
+        recent.extend(info["episode"]["r"] for info in variables["infos"] if "episode" in info)
+        return not _is_solved(recent)
+
     falling: dict[str, Any] = {"learning_rate": LinearSchedule(1e-3, 0, 1), "clip_range": LinearSchedule(0.2, 0, 1)}
     zoo: dict[str, Any] = {"n_steps": 32, "batch_size": 256, "n_epochs": 20, "gamma": 0.98, "gae_lambda": 0.8}
     model = PPO("MlpPolicy", make_vec_env("CartPole-v1", 8, seed), seed=seed, device="cpu", **zoo, **falling)
     model.set_logger(Logger(None, []))
-    with suppress(Solved):
-        model.learn(100_000, watch.on_sb3_step)
-    return watch.seconds, model.num_timesteps
+    model.learn(100_000, goes_on)
+    return time.perf_counter() - began if _is_solved(recent) else math.inf, model.num_timesteps
 
 
 def cartpole() -> Iterator[Row]:
@@ -108,15 +79,7 @@ def cartpole() -> Iterator[Row]:
     torch.set_num_threads(1)
     reinforce_solves(99)  # These two load what each needs.
     bare(PPO, "CartPole-v1", 64, n_steps=64)
-    trials = [(ppo_solves(seed), reinforce_solves(seed, **REINFORCE), reinforce_solves(seed)) for seed in range(5)]
-    ppo, tuned, default = (
-        [statistics.median(part) for part in zip(*runs, strict=True)] for runs in zip(*trials, strict=True)
-    )
-    peer = f"PPO with the RL Zoo's settings, {ppo[1]:,} steps"
-    yield faster(f"Reinforce, `{spell(REINFORCE)}`, {tuned[1]:,} steps", tuned[0], peer, ppo[0], 15)
-    yield Row(
-        f"Reinforce, no arguments, {default[1]:,} steps",
-        span(default[0]),
-        "the same",
-        f"{ppo[0] / default[0]:.3g}× as fast",
-    )
+    trials = [(*reinforce_solves(seed), *ppo_solves(seed)) for seed in range(5)]
+    ours, our_steps, theirs, their_steps = map(statistics.median, zip(*trials, strict=True))
+    peer = f"PPO with the RL Zoo's settings, {their_steps:,} steps"
+    yield faster(f"Reinforce, no arguments, {our_steps:,} steps", ours, peer, theirs, 15)
