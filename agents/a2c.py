@@ -105,8 +105,7 @@ class FastA2C(OnPolicyTwin):
         **others: Any,
     ) -> None:
         super().__init__(env, policy, policy_kwargs, features, initial_policy, seed, others)
-        coefficients = {"ent_coef": ent_coef, "vf_coef": vf_coef, "max_grad_norm": max_grad_norm}
-        self._take(n_steps, normalize_advantage, gamma=gamma, gae_lambda=gae_lambda, **coefficients)
+        self._take(n_steps, gamma, gae_lambda, ent_coef, vf_coef, max_grad_norm, normalize_advantage)
         self.learning_rate = self._schedule("learning_rate", learning_rate)
         self.rms_prop_eps = checks.positive("rms_prop_eps", rms_prop_eps, 1e30)
         self.use_rms_prop = checks.flag("use_rms_prop", use_rms_prop)

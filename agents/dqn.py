@@ -6,6 +6,7 @@ import numpy as np
 
 from agents.core.budget import Budget
 from agents.core.loop import Step
+from agents.core.waiting import Wait
 from agents.parts import optimizers
 from agents.parts.replay import Replay
 from agents.parts.schedules import Horizon, Schedule
@@ -80,12 +81,8 @@ class DQNKernel(NamedTuple):
     @outlined
     def learn(self, run: int, rate: float) -> float:
         """One step down the Huber loss of R + γ max Q̂(S', ·) − Q(S, A), over steps drawn with replacement."""
-        replay, drawn, slots, next_slots = (
-            self.replay,
-            self.scratch_drawn[0],
-            self.scratch_drawn[1],
-            self.scratch_drawn[2],
-        )
+        replay, room = self.replay, self.scratch_drawn
+        drawn, slots, next_slots = room[0], room[1], room[2]
         for place in range(len(drawn)):
             drawn[place] = t = self.random.below(run, replay.held(run))
             slots[place] = self.q.load(run, replay.observation[run, t])
@@ -209,11 +206,8 @@ class FastDQN(Twin):
         return np.asarray(self.kernel.q.parameters[0])
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
-        waiting = max(0, self.learning_starts - self.num_timesteps)
-        is_too_long = waiting and budget.amount < (waiting // self.train_freq + 1) * self.train_freq
-        if is_too_long and self.learning_starts == self.defaults.get("learning_starts"):
-            return {"learning_starts": self.num_timesteps + budget.short_wait(self.env, self.algorithm)}
-        return {}
+        wait = Wait("learning_starts", self.learning_starts, self.train_freq, self.num_timesteps)
+        return wait.shortened(budget, self.env, self.defaults, is_ppo=False)
 
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
         kernel.learning_starts[0] = self.fitted_to(budget).get("learning_starts", self.learning_starts)

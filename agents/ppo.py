@@ -164,8 +164,7 @@ class FastPPO(OnPolicyTwin):
         **others: Any,
     ) -> None:
         super().__init__(env, policy, policy_kwargs, features, initial_policy, seed, others)
-        coefficients = {"ent_coef": ent_coef, "vf_coef": vf_coef, "max_grad_norm": max_grad_norm}
-        self._take(n_steps, normalize_advantage, gamma=gamma, gae_lambda=gae_lambda, **coefficients)
+        self._take(n_steps, gamma, gae_lambda, ent_coef, vf_coef, max_grad_norm, normalize_advantage)
         self.learning_rate = self._schedule("learning_rate", learning_rate)
         self.clip_range = self._schedule("clip_range", clip_range)
         never = Schedule(math.inf, math.inf)

@@ -1,5 +1,6 @@
 """`make results` tunes and compares every agent on every problem, and writes that into docs/results.md."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,12 +27,12 @@ class Contest(NamedTuple):
 
 CONTESTS = [
     Contest("KArmed-v0", 1000, 2000, 100, ON_BANDITS + ON_MDPS),
-    Contest("ShortCorridor-v0", 5000, 400, 32, ("reinforce",)),  # Actor-critic refuses states that look alike.
+    Contest("ShortCorridor-v0", 5000, 1000, 32, ("reinforce",)),  # Actor-critic refuses states that look alike.
     Contest("GridWorld-v0", 4000, 400, 32),
-    Contest("Chain-v0", 5000, 400, 32),
+    Contest("Chain-v0", 5000, 1000, 32),
     Contest("RandomMDP-v0", 4000, 400, 32),
-    Contest("FrozenLake-v1", 12_000, 200, 32),
-    Contest("CartPole-v1", 20_000, 100, 12),
+    Contest("FrozenLake-v1", 12_000, 1000, 32),
+    Contest("CartPole-v1", 20_000, 400, 12),
 ]
 
 
@@ -40,16 +41,22 @@ def table(*rows: Sequence[str]) -> Iterator[str]:
         yield f"| {' | '.join(cells)} |"
 
 
-def headline(contest: Contest, found: Any, rows: list[summary.Row]) -> list[str]:
+def level(difference: statistics.Estimate, scores: dict[str, Any]) -> str:
+    """The most that a difference which is not established may be, as a share of the best gain over random play."""
+    gain = max(runs.mean() for runs in scores.values()) - scores["random"].mean()
+    return f"level, within {math.ceil(100 * max(-difference.low, difference.high) / gain)}%"
+
+
+def headline(contest: Contest, scores: dict[str, Any], rows: list[summary.Row]) -> list[str]:
     ours, twin = (next(row["agent"] for row in rows if row["agent"] in side) for side in (contest.ours, TWINS.values()))
-    scores = {label: result.scores(found.score) for label, result in found.results.items()}
     lead = statistics.paired_difference(scores[ours], scores[twin])
-    is_established = statistics.paired_p_values(scores)[frozenset((ours, twin))] < statistics.LEVEL
-    verdict = "not established" if not is_established else "we win" if lead.value > 0 else "**we lose**"
+    verdict = "we win" if lead.value > 0 else "**we lose**"
+    if statistics.paired_p_values(scores)[frozenset((ours, twin))] >= statistics.LEVEL:
+        verdict = level(lead, scores)
     return [contest.env, ours, twin, str(lead), verdict]
 
 
-def details(contest: Contest, found: Any, rows: list[summary.Row]) -> Iterator[str]:
+def details(contest: Contest, found: Any, scores: dict[str, Any], rows: list[summary.Row]) -> Iterator[str]:
     yield f"\n### {contest.env}\n"
     yield f"{contest.runs:,} runs of {contest.steps:,} steps, after {contest.search_runs} for each setting.\n"
     cells = [["agent", found.score.replace("_", " "), "less the highest", "verdict", "setting"]]
@@ -57,7 +64,8 @@ def details(contest: Contest, found: Any, rows: list[summary.Row]) -> Iterator[s
         agent, edges = row["agent"], found.edges[row["agent"]]
         setting = spell(found.winners[agent]) + f"; at the edge in {', '.join(edges)}" * bool(edges)
         gap = "" if row["verdict"] == "highest" else str(row["difference"])
-        cells.append([agent, str(row["mean"]), gap, row["verdict"], setting])
+        verdict = level(row["difference"], scores) if row["verdict"] == "not established" else row["verdict"]
+        cells.append([agent, str(row["mean"]), gap, verdict, setting])
     yield from table(*cells)
 
 
@@ -71,9 +79,10 @@ def main() -> None:
             raise found.errors[0]
         print(found, flush=True)
         [rows] = summary.rows(list(found.results.values()))
-        rows.sort(key=lambda row: statistics.rank(found.results[row["agent"]].scores(found.score)), reverse=True)
-        headlines.append(headline(contest, found, rows))
-        sections += details(contest, found, rows)
+        scores = {label: result.scores(found.score) for label, result in found.results.items()}
+        rows.sort(key=lambda row: statistics.rank(scores[row["agent"]]), reverse=True)
+        headlines.append(headline(contest, scores, rows))
+        sections += details(contest, found, scores, rows)
     page = PAGE.read_text("utf-8")
     before, after = page[: page.index(BEGIN)], page[page.index(END) :]
     PAGE.write_text("\n".join([before + BEGIN, *table(*headlines), *sections, "", after]), "utf-8")

@@ -35,11 +35,6 @@ class Budget(NamedTuple):
     def most_steps(self, env: Env) -> int:
         return self.amount * (self.episode_limit(env) if self.in_episodes and not inspection.is_bare_bandit(env) else 1)
 
-    def short_wait(self, env: Env, algorithm: str) -> int:
-        """The steps to an update, for SB3's algorithms and their twins, where the default would outlast this budget."""
-        steps = max(2, self.amount // (2 if self.in_episodes and inspection.is_multi_step(env) else 16))
-        return min(steps, 64) if algorithm == "ppo" else steps  # One minibatch of the default size.
-
 
 class NeverUpdated(ValueError):
     """The whole budget was played, or would be, before the first update."""

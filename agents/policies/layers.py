@@ -24,6 +24,7 @@ class Layers(NamedTuple):
     units: Array  # For each level, [slot, unit].
     slopes: Array  # ∂ objective / ∂ units.
     indices: Array  # [slot]: which input is 1, where the input is one-hot. Level 0 is then left out.
+    panel: Array  # Room for `add_product`.
     is_one_hot: bool
     is_relu: bool  # Otherwise tanh.
     has_bias: bool  # Without one, the biases are offsets that are never learned.
@@ -39,10 +40,11 @@ class Layers(NamedTuple):
         ]
         checks.fits("the network's number of weights", sum(map(sum, counts)))
         parameters = _starts([*np.ravel(counts), 0]).reshape(-1, 2)
-        units = _starts([slots * size for size in [0 if is_one_hot else sizes[0], *sizes[1:]]])
+        widths = [0 if is_one_hot else sizes[0], *sizes[1:]]
+        units, panel = _starts([slots * width for width in widths]), aligned_zeros((max(slots, *widths), LANES), dtype)
         room = (aligned_zeros((units[-1],), dtype) for _ in range(2))
         starts, indices = np.c_[parameters, units[:-1]], np.zeros(slots, np.int64)
-        return cls(np.array(sizes), starts, next(room), next(room), indices, is_one_hot, is_relu, has_bias, free)
+        return cls(np.array(sizes), starts, next(room), next(room), indices, panel, is_one_hot, is_relu, has_bias, free)
 
     @property
     def parameter_count(self) -> int:
@@ -77,7 +79,7 @@ class Layers(NamedTuple):
             elif self.is_narrow(layer):
                 add_dots(outputs, inputs, weights)
             else:
-                add_product(outputs, inputs, weights)
+                add_product(outputs, inputs, weights, self.panel)
             if layer < len(self.sizes) - 2:
                 self.activate(flattened(outputs))
 
@@ -98,11 +100,13 @@ class Layers(NamedTuple):
                         row[unit] += slopes[slot, unit]
             else:
                 one, other = (slopes, inputs) if self.is_narrow(layer) else (inputs, slopes)
-                add_product(weight_gradient, one.T, other)
+                add_product(weight_gradient, one.T, other, self.panel)
             if layer > 0:
                 earlier = self.level(self.slopes, layer, 0, slots)
                 if self.is_narrow(layer):
-                    add_product(earlier, slopes, weights)
+                    add_product(earlier, slopes, weights, self.panel)
+                elif slots >= LANES:  # Enough to repay transposing the weights.
+                    add_product(earlier, slopes, weights.T, self.panel)
                 else:
                     add_dots(earlier, slopes, weights)
                 self.chain(flattened(earlier), flattened(inputs))

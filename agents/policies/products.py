@@ -13,26 +13,60 @@ _FLAT = np.float32(8)
 
 
 @inline
-def add_product(out: Array, left: Array, right: Array) -> None:
-    """out += left @ right, four rows at a time. The last row stands in for any that are missing."""
-    last, columns, inner = len(out) - 1, out.shape[1], len(right)
+def add_product(out: Array, left: Array, right: Array, panel: Array) -> None:
+    """out += left @ right. `panel` is room for a strip of `right`, which is read fastest from a compact copy."""
+    columns, is_transposed = out.shape[1], right.strides[1] != right.itemsize
     whole = columns - columns % LANES
-    for i in range(0, len(out), 4):
-        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+    if len(out) < 3 and not is_transposed:
+        for row in range(len(out)):
+            _add_to_row(out, row, left, right, whole)
+    else:
         for column in range(0, whole, LANES):
-            a, b, c, d = lanes(out, i, column), lanes(out, j, column), lanes(out, k, column), lanes(out, m, column)
-            for term in range(inner):
-                shared = lanes(right, term, column)
-                a, b = multiply_add(left[i, term], shared, a), multiply_add(left[j, term], shared, b)
-                c, d = multiply_add(left[k, term], shared, c), multiply_add(left[m, term], shared, d)
-            set_lanes(out, i, column, a)
-            set_lanes(out, j, column, b)
-            set_lanes(out, k, column, c)
-            set_lanes(out, m, column, d)
+            for term in range(len(right)):
+                if is_transposed:
+                    for lane in range(LANES):
+                        panel[term, lane] = right[term, np.uint64(column + lane)]
+                else:
+                    set_lanes(panel, term, 0, lanes(right, term, column))
+            _add_to_strip(out, column, left, panel, len(right))
     for row in range(len(out) if whole < columns else 0):
-        for term in range(inner):
+        for term in range(len(right)):
             for column in range(whole, columns):
                 out[row, column] = multiply_add(left[row, term], right[term, column], out[row, column])
+
+
+@inline
+def _add_to_strip(out: Array, column: int, left: Array, panel: Array, terms: int) -> None:
+    """Four rows at a time. The last stands in for any that are missing."""
+    last = len(out) - 1
+    for i in range(0, len(out), 4):
+        j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
+        a, b, c, d = lanes(out, i, column), lanes(out, j, column), lanes(out, k, column), lanes(out, m, column)
+        for term in range(terms):
+            shared = lanes(panel, term, 0)
+            a, b = multiply_add(left[i, term], shared, a), multiply_add(left[j, term], shared, b)
+            c, d = multiply_add(left[k, term], shared, c), multiply_add(left[m, term], shared, d)
+        set_lanes(out, i, column, a)
+        set_lanes(out, j, column, b)
+        set_lanes(out, k, column, c)
+        set_lanes(out, m, column, d)
+
+
+@inline
+def _add_to_row(out: Array, row: int, left: Array, right: Array, columns: int) -> None:
+    """Likewise, four strips at a time."""
+    last = columns - LANES
+    for i in range(0, columns, 4 * LANES):
+        j, k, m = min(i + LANES, last), min(i + 2 * LANES, last), min(i + 3 * LANES, last)
+        a, b, c, d = lanes(out, row, i), lanes(out, row, j), lanes(out, row, k), lanes(out, row, m)
+        for term in range(len(right)):
+            shared = left[row, term]
+            a, b = multiply_add(shared, lanes(right, term, i), a), multiply_add(shared, lanes(right, term, j), b)
+            c, d = multiply_add(shared, lanes(right, term, k), c), multiply_add(shared, lanes(right, term, m), d)
+        set_lanes(out, row, i, a)
+        set_lanes(out, row, j, b)
+        set_lanes(out, row, k, c)
+        set_lanes(out, row, m, d)
 
 
 @inline

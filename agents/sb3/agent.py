@@ -19,6 +19,7 @@ from agents.core import generators, saving
 from agents.core.base import OnStep
 from agents.core.budget import Budget, NeverUpdated
 from agents.core.names import name_of
+from agents.core.waiting import Wait
 from agents.policies.softmax import initial_preferences
 from agents.sb3 import settings
 from agents.sb3.bridge import Bridge, BudgetSpent
@@ -79,11 +80,9 @@ class SB3Agent(SB3Policy):
             self._callback = None
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
-        name, fitted = "learning_starts" if self._is_off_policy else "n_steps", {}
-        if budget.amount < self._steps_to_update({}) and name not in self._settings:
-            steps = budget.short_wait(self.env, "ppo" if issubclass(self._class, PPO) else self.algorithm)
-            fitted = {name: self.num_timesteps + steps if self._is_off_policy else steps}
-        if budget.amount < self._steps_to_update(fitted) and not budget.in_episodes:
+        left_out = {name: value for name, value in self.defaults.items() if name not in self._settings}
+        fitted = self._wait({}).shortened(budget, self.env, left_out, issubclass(self._class, PPO))
+        if budget.amount < self._wait(fitted).steps_to_update and not budget.in_episodes:
             raise self._never_updates(budget, fitted)
         return fitted
 
@@ -143,17 +142,18 @@ class SB3Agent(SB3Policy):
             head.weight.data.zero_()
             head.bias.data.copy_(torch.tensor(initial_preferences(self._initial_policy, 1, len(head.bias))[0]))
 
-    def _steps_to_update(self, fitted: dict[str, Any]) -> int:
+    def _wait(self, fitted: dict[str, Any]) -> Wait:
+        model = self.model
         if not self._is_off_policy:
-            return int(fitted.get("n_steps", getattr(self.model, "n_steps", 1)))
-        waiting = max(0, fitted.get("learning_starts", self.model.learning_starts) - self.num_timesteps)
-        return int((waiting // self.model.train_freq.frequency + 1) * self.model.train_freq.frequency)
+            return Wait("n_steps", fitted.get("n_steps", getattr(model, "n_steps", 1)))
+        warm_up = fitted.get("learning_starts", model.learning_starts)
+        return Wait("learning_starts", warm_up, model.train_freq.frequency, self.num_timesteps)
 
     def _never_updates(self, budget: Budget, fitted: dict[str, Any]) -> NeverUpdated:
         cause = "learning_starts or train_freq" if self._is_off_policy else "n_steps"
         return NeverUpdated(
             f"{self.algorithm} cannot update within {budget.amount} {budget.unit}: its first update takes "
-            f"{self._steps_to_update(fitted)} steps; lower {cause}"
+            f"{self._wait(fitted).steps_to_update} steps; lower {cause}"
         )
 
     def _require_schedules(self) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from agents.core import spaces
 from agents.core.budget import Budget
 from agents.core.loop import Step
+from agents.core.waiting import Wait
 from agents.estimators.advantages import generalised_advantages, mean_and_deviation
 from agents.parts import optimizers
 from agents.parts.rollout import Rollout
@@ -158,21 +159,29 @@ class OnPolicyTwin(Twin):
     def _policy(self) -> Policy:
         return self.kernel.learner.policy  # type: ignore[no-any-return]
 
-    def _take(self, n_steps: int, normalize_advantage: bool, **numbers: float) -> None:
+    def _take(
+        self,
+        n_steps: int,
+        gamma: float,
+        gae_lambda: float,
+        ent_coef: float,
+        vf_coef: float,
+        max_grad_norm: float,
+        normalize_advantage: bool,
+    ) -> None:
         """Check and keep the arguments that both algorithms have."""
         self.normalize_advantage = checks.flag("normalize_advantage", normalize_advantage)
         self.n_steps = checks.integer("n_steps", n_steps, 1 + self.normalize_advantage, 10**7)
         checks.fits("n_steps × an observation's length", self.n_steps, self._observations.blank(1).size, most=10**9)
-        self.gamma, self.gae_lambda = (checks.number(name, numbers[name], 0, 1) for name in ("gamma", "gae_lambda"))
-        self.ent_coef, self.vf_coef, self.max_grad_norm = (
-            checks.number(name, numbers[name], 0, 1e30) for name in ("ent_coef", "vf_coef", "max_grad_norm")
-        )
+        self.gamma, self.gae_lambda = checks.number("gamma", gamma, 0, 1), checks.number("gae_lambda", gae_lambda, 0, 1)
+        self.ent_coef = checks.number("ent_coef", ent_coef, 0, 1e30)
+        self.vf_coef = checks.number("vf_coef", vf_coef, 0, 1e30)
+        self.max_grad_norm = checks.number("max_grad_norm", max_grad_norm, 0, 1e30)
         checks.number("log_std_init", self._network["log_std_init"], -80, 80)
         checks.flag("ortho_init", self._network["ortho_init"])
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
-        is_too_long = self.n_steps == self.defaults.get("n_steps") and budget.amount < self.n_steps
-        return {"n_steps": budget.short_wait(self.env, self.algorithm)} if is_too_long else {}
+        return Wait("n_steps", self.n_steps).shortened(budget, self.env, self.defaults, self.algorithm == "ppo")
 
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
         kernel.learner.rollout.size[0] = self.fitted_to(budget).get("n_steps", self.n_steps)

@@ -13,7 +13,8 @@ from numba.core import cgutils
 from gym_bandits.compiled import cache
 from gym_bandits.compiled.inlining import Callee, Function, KernelCompiler, inline
 
-_met: dict[type, str] = {}  # The classes of kernel that have been given to compiled code, with their names.
+_nested: dict[type, list[int]] = {}  # For each class of kernel that has been met: which fields are kernels too.
+_names: set[str] = set()
 _serial = itertools.count()
 _lock = threading.Lock()
 
@@ -26,7 +27,7 @@ def entry(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        _meet(arguments)
+        _meet_all(arguments)
         return dispatcher(*arguments)
 
     vars(call)["dispatcher"] = dispatcher
@@ -45,7 +46,7 @@ class Repeated:
 
     def __call__(self, kernel: Any, *rest: Any) -> Any:
         if kernel is not self._kernel and hasattr(self._function, "dispatcher"):
-            _meet((kernel, *rest))
+            _meet_all((kernel, *rest))
             self._compiled = self._function.dispatcher.compile(tuple(map(numba.typeof, (kernel, *rest))))
             self._kernel = kernel
         return self._compiled(kernel, *rest)
@@ -89,13 +90,21 @@ def _dispatcher(function: Any, **options: bool) -> Any:
     return dispatcher
 
 
-def _meet(arguments: tuple[Any, ...]) -> None:
+def _meet(kernel: tuple[Any, ...]) -> None:
     """numba tells named tuples apart by name and fields, so an edited class would run its old methods."""
-    for kernel in arguments:
-        if isinstance(kernel, tuple):
-            if (cls := type(kernel)) not in _met:
-                with _lock:
-                    if cls not in _met and cls.__name__ in _met.values():
-                        cls.__name__ = f"{cls.__name__}_{next(_serial)}"
-                    _met[cls] = cls.__name__
-            _meet(kernel)
+    cls = type(kernel)
+    if cls not in _nested:
+        with _lock:
+            if cls not in _nested and cls is not tuple and cls.__name__ in _names:
+                cls.__name__ = f"{cls.__name__}_{next(_serial)}"
+            _names.add(cls.__name__)
+            _nested[cls] = [index for index, part in enumerate(kernel) if isinstance(part, tuple) and cls is not tuple]
+    for index in _nested[cls]:
+        if isinstance(part := kernel[index], tuple):
+            _meet(part)
+
+
+def _meet_all(arguments: tuple[Any, ...]) -> None:
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            _meet(argument)

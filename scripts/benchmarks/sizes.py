@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,10 @@ def scale() -> Iterator[Row]:
         time, memory = measured(call.format(runs, steps), call.format(min(runs, 2), 10))
         work = f"gradient bandit, {runs:,} × {steps:,} steps"
         yield Row(work, f"{span(time)}, {memory}", ratio=f"{span(time / runs / steps)} a step", target="< 1 GB")
+    call = "train('{}', 'FrozenLake-v1', runs={}, steps=256)"
+    for twin, runs in product(("fast-ppo", "fast-dqn"), (1000, 10_000)):
+        time, memory = measured(call.format(twin, runs), call.format(twin, 2))
+        yield Row(f"{twin}, FrozenLake-v1, {runs:,} × 256 steps", f"{span(time)}, {memory}", target="< 1 GB")
     setup = "mdp = exact.model(gym.make('RandomMDP-v0', states=100_000)); table = np.full((100_000, 4), 0.25)"
     for function in ("value", "gradient"):
         time, memory = measured(f"exact.{function}(mdp, table)", setup)

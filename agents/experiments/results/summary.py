@@ -106,7 +106,7 @@ def _rows(group: Sequence[Runs], score: str) -> list[Row]:
         label, per_run, shared = result.label, result.per_run, min(result.runs, len(scores[best]))
         p_value = p_values.get(frozenset((label, best)), np.nan)
         is_lower = statistics.rank(scores[label][:shared]) < statistics.rank(scores[best][:shared])
-        is_worse = p_value < statistics.LEVEL and is_lower
+        verdict = "not established" if not p_value < statistics.LEVEL else "worse" if is_lower else "better"
         found.append(
             {"agent": label, "runs": result.runs}
             | {"mean": statistics.reported_mean(scores[label])}
@@ -116,7 +116,7 @@ def _rows(group: Sequence[Runs], score: str) -> list[Row]:
             | {name: int(np.sum(per_run.get(name, 0))) for name in ("diverged", "never_updated")}
             | {"at_minus_inf": int(np.isneginf(scores[label]).sum())}
             | {"difference": statistics.paired_difference(scores[label], scores[best]), "p_value": p_value}
-            | {"verdict": "highest" if label == best else "worse" if is_worse else "not established"}
+            | {"verdict": "highest" if label == best else verdict}
         )
     return found
 
@@ -140,7 +140,7 @@ def _settings(results: Sequence[Runs]) -> Table:
     shown, cells = telling({result.label: result.origin.settings for result in results}), []
     for result in results:
         settings, entrant = result.origin.settings, result.entrant
-        tuning = "not tuned" if result.origin.score else "not recorded"
+        tuning = "not tuned here" if result.origin.score else "not recorded"
         if entrant.best_of > 1:
             tuning = (
                 f"tuned: best of {entrant.best_of}"

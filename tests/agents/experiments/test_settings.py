@@ -59,7 +59,7 @@ def test_the_table_shows_what_sets_agents_apart_from_a_folder_too(tmp_path):
     entrants = ["reinforce", ("reinforce", {"step_size": 0.5}), "ppo", "a2c"]
     result = compare(entrants, "Chain-v0", steps=100, workers=1, logdir=tmp_path)
     for line in (
-        r"reinforce +\| not tuned \| Adam at 0.01 +\| step_size=None gamma=1 ",
+        r"reinforce +\| not tuned here \| Adam at 0.01 +\| step_size=None gamma=1 ",
         r"\| plain ascent at 0.5 \| step_size=0.5 ",
         r"ppo .*\| Adam +\| .*n_steps=6 .*gamma=0.99 .*n_steps was shortened",
         r"a2c .*\| RMSprop +\| .*n_steps=5 gamma=0.99",
