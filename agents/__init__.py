@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from agents.analysis.bias import check_bias as check_bias
     from agents.analysis.estimators import compare_estimators as compare_estimators
     from agents.analysis.evaluation import evaluate as evaluate
+    from agents.analysis.groups import compare_groups as compare_groups
     from agents.core.bandit_agent import BanditAgent as BanditAgent
     from agents.core.base import Agent as Agent
     from agents.core.kernel_agent import KernelAgent as KernelAgent
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from agents.core.online import OnlineAgent as OnlineAgent
     from agents.dqn import FastDQN as FastDQN
     from agents.epsilon_greedy import EpsilonGreedy as EpsilonGreedy
+    from agents.estimators.groups import GroupWeights as GroupWeights
     from agents.exact_gradient import ExactGradient as ExactGradient
     from agents.experiments.api import compare as compare
     from agents.experiments.api import load_result as load_result
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from agents.experiments.plan.experiment import Entrant as Entrant
     from agents.experiments.plan.experiment import Experiment as Experiment
     from agents.gradient_bandit import GradientBandit as GradientBandit
+    from agents.grpo import GRPO as GRPO
     from agents.ppo import FastPPO as FastPPO
     from agents.random_agent import RandomAgent as RandomAgent
     from agents.reinforce import Reinforce as Reinforce
@@ -47,6 +50,8 @@ _MODULES = {
     "FastDQN": "dqn",
     "FastPPO": "ppo",
     "GradientBandit": "gradient_bandit",
+    "GRPO": "grpo",
+    "GroupWeights": "estimators.groups",
     "KernelAgent": "core.kernel_agent",
     "OnlineAgent": "core.online",
     "RandomAgent": "random_agent",
@@ -56,6 +61,7 @@ _MODULES = {
     "UCB": "ucb",
     "check_bias": "analysis.bias",
     "compare_estimators": "analysis.estimators",
+    "compare_groups": "analysis.groups",
     "evaluate": "analysis.evaluation",
     "load": "core.loading",
 } | dict.fromkeys(["compare", "load_result", "resume", "run", "sweep", "train"], "experiments.api")

@@ -6,23 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core.loop import Step
+from agents.estimators.objectives import clipped_objective
 from agents.parts.schedules import Horizon, Schedule
 from agents.twins.on_policy import Learner, OnPolicyTwin
 from gym_bandits import checks
 from gym_bandits.checks import Array
-from gym_bandits.compiled import inline, outlined
+from gym_bandits.compiled import outlined
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
 
 _LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "clip_fraction", "approx_kl", "loss")
 _OTHERS = ("explained_variance", "learning_rate", "clip_range", "clip_range_vf")
-
-
-@inline
-def clipped_objective(ratio: float, advantage: float, clip: float) -> tuple[float, float]:
-    """Equation 7: min(r A, clip(r, 1 − ε, 1 + ε) A), and its derivative with respect to log π."""
-    plain, clipped = ratio * advantage, min(max(ratio, 1 - clip), 1 + clip) * advantage
-    return (plain, plain) if plain <= clipped else (clipped, 0.0)
 
 
 class PPOKernel(NamedTuple):
@@ -81,7 +75,7 @@ class PPOKernel(NamedTuple):
             policy = learner.distribution(run, place, t)
             log_ratio = head.log_probability(policy, learner.rollout.action[run, t]) - self.scratch_old_logs[t]
             ratio = math.exp(log_ratio)
-            objective, slope = clipped_objective(ratio, (learner.scratch_advantages[t] - centre) / scale, clip)
+            objective, slope = clipped_objective(ratio, (learner.scratch_advantages[t] - centre) / scale, clip, clip)
             change = learner.value(run, place) - learner.scratch_values[t]
             error = learner.scratch_advantages[t] - min(max(change, -value_clip), value_clip)
             value_slope = 2 * self.vf_coef * error * (abs(change) <= value_clip)

@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.core.budget import LONGEST_EPISODE
 from agents.core.loop import Step
 from agents.estimators import baselines, critics, returns
 from agents.estimators.timed_value import TimedValue
 from agents.parts import optimizers
 from agents.parts.batch import Batch, Steps
-from agents.policies.agent import PolicyAgent
+from agents.policies.episodic import EpisodicAgent
 from agents.policies.policy import Policy
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
@@ -58,9 +57,7 @@ class ReinforceKernel(NamedTuple):
                 steps = self.batch.take(run, self.credits_total)
                 self.learn(run, steps)
                 self.updates[run] += 1
-                for t in range(len(steps.time)):
-                    self.policy.function.adapt(run, steps.observation[t])
-                self.policy.function.moved(run)
+                self.policy.adapt(run, steps)
 
     def resume(self, runs: range) -> None:
         self.policy.resume(runs)
@@ -79,7 +76,7 @@ class ReinforceKernel(NamedTuple):
         return own | {"optimizer": optimizers.stored_with(self.optimizer, self.policy.function)}
 
 
-class Reinforce(PolicyAgent):
+class Reinforce(EpisodicAgent):
     """The Monte Carlo policy gradient.
 
     `policy` is "table" for discrete observations and actions, "linear" with `features`, and otherwise "mlp". A given
@@ -110,29 +107,14 @@ class Reinforce(PolicyAgent):
         self.returns = checks.choice("returns", returns, ("to_go", "total"))
         self.discount_steps = checks.flag("discount_steps", discount_steps)
         self.baseline = checks.choice("baseline", baseline, ("none", "mean", "value", "leave_one_out"))
-        optimizer = checks.given(optimizer, "adam" if is_network or step_size is None else "sgd")
-        self.optimizer = checks.choice("optimizer", optimizer, optimizers.NAMES)
-        usual_step = 2**-9 if optimizer == "sgd" else 0.02 if is_network else 0.01
-        self.step_size = checks.positive("step_size", checks.given(step_size, usual_step))
+        self._choose_optimizer(optimizer, step_size, {"sgd": 2**-9, "adam": 0.02 if is_network else 0.01})
         value_step_size = checks.given(value_step_size, 0.02 if is_network else 0.05)
         self.value_step_size = checks.number("value_step_size", value_step_size, 0, 1)
         fewest = 2 if baseline == "leave_one_out" else 1
         episodes = checks.given(episodes_per_update, 8 if is_network or fewest > 1 else 1)
         self.episodes_per_update = checks.integer(f"with {baseline=}, episodes_per_update", episodes, fewest, 100_000)
         checks.fits("episodes_per_update × the longest episode", self.episodes_per_update, self.longest_episode)
-        self._settle(**{name: getattr(self, name) for name in ("value_step_size", "episodes_per_update", "optimizer")})
-
-    @property
-    def optimizer_name(self) -> str:
-        return f"{optimizers.NAMES[self.optimizer]} at {self.step_size:.6g}"
-
-    @property
-    def longest_episode(self) -> int:
-        """Memory is bounded by learning from a longer episode in pieces of this length."""
-        if inspection.is_bare_bandit(self.env):
-            return 1
-        room = 10 * checks.MOST_CELLS // (self.episodes_per_update * self._observations.blank(1).size)
-        return min(inspection.time_limit(self.env) or LONGEST_EPISODE, max(100, room))
+        self._settle(value_step_size=self.value_step_size, episodes_per_update=self.episodes_per_update)
 
     @property
     def values(self) -> Array:

@@ -40,4 +40,5 @@ register("WindyGridworld-v0", "gym_bandits.envs.models:windy_gridworld", 1000, r
 register("Chain-v0", "gym_bandits.envs.models:chain", 100, reward_threshold=0.95)
 register("DiscountTrap-v0", "gym_bandits.envs.models:discount_trap", 10, reward_threshold=3.9)
 register("RandomMDP-v0", "gym_bandits.envs.models:random_mdp", 200)
+register("TokenTree-v0", "gym_bandits.envs.models:token_tree")
 register("Tabular-v0", "gym_bandits.envs.models:tabular")

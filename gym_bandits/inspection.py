@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from gym_bandits.envs import BanditEnv, KernelEnv, TabularEnv, cartpole
+from gym_bandits.envs import BanditEnv, KernelEnv, TabularEnv, TokenTreeEnv, cartpole
 from gym_bandits.mdp import FiniteMDP
 
 Env = gym.Env[Any, Any]
@@ -78,7 +78,7 @@ def why_no_model(env: Env) -> str | None:
         if (type(layer) not in _STANDARD and _name(layer) not in _WATCHING) or _patched(layer):
             return f"the wrapper {type(layer).__name__} may change its rewards, actions or observations"
     core = env.unwrapped
-    ours = any(_keeps(core, cls, "step", "reset", "make_kernel") for cls in (BanditEnv, TabularEnv))
+    ours = any(_keeps(core, cls, "step", "reset", "make_kernel") for cls in (BanditEnv, TabularEnv, TokenTreeEnv))
     if not _patched(core) and (ours or _has_table(core)):
         return None
     if getattr(core, "fickle_passenger", False):

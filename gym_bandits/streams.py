@@ -25,7 +25,7 @@ class Role(IntEnum):
 
 
 @inline
-def _scramble(bits: Any) -> Any:
+def scramble(bits: Any) -> Any:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -33,14 +33,14 @@ def _scramble(bits: Any) -> Any:
 
 def _keys(seeds: Any, role: Role) -> Array:
     offset = np.uint64(role * int(_STRIDE) % 2**64)
-    keys: Array = _scramble(np.array(seeds, np.uint64, ndmin=1) + offset)
+    keys: Array = scramble(np.array(seeds, np.uint64, ndmin=1) + offset)
     return keys
 
 
 def run_seeds(seed: int, runs: range) -> Array:
     """The seed of each of an experiment's runs."""
     counters = _keys(seed, Role.RUN) + np.arange(runs.start, runs.stop, dtype=np.uint64) * _STRIDE
-    return np.asarray(_scramble(counters) >> np.uint64(1))
+    return np.asarray(scramble(counters) >> np.uint64(1))
 
 
 def _ziggurat(tail: float = 4.038849846109504, area: float = 0.001226324646353088) -> Array:
@@ -77,15 +77,15 @@ def _normal_at_the_edge(bits: Any) -> float:
             return x
         while layer == 0:  # The tail, by rejection from an exponential.
             counter += _STRIDE
-            beyond = -math.log(1 - _unit(_scramble(counter))) / _EDGES[1]
+            beyond = -math.log(1 - _unit(scramble(counter))) / _EDGES[1]
             counter += _STRIDE
-            if -2 * math.log(1 - _unit(_scramble(counter))) > beyond * beyond:
+            if -2 * math.log(1 - _unit(scramble(counter))) > beyond * beyond:
                 return math.copysign(_EDGES[1] + beyond, x)
         counter += _STRIDE
-        if _HEIGHTS[layer] + _unit(_scramble(counter)) * (_HEIGHTS[layer + 1] - _HEIGHTS[layer]) < math.exp(-x * x / 2):
+        if _HEIGHTS[layer] + _unit(scramble(counter)) * (_HEIGHTS[layer + 1] - _HEIGHTS[layer]) < math.exp(-x * x / 2):
             return x
         counter += _STRIDE
-        bits = _scramble(counter)
+        bits = scramble(counter)
 
 
 class Streams(NamedTuple):
@@ -104,7 +104,7 @@ class Streams(NamedTuple):
     def bits(self, run: int) -> Any:
         counter = self.counters[run] + _STRIDE
         self.counters[run] = counter
-        return _scramble(counter)
+        return scramble(counter)
 
     def uniform(self, run: int) -> float:
         """A draw from [0, 1)."""

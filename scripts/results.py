@@ -14,7 +14,7 @@ from agents.experiments.results import summary
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 BEGIN, END = "<!-- written by make results -->\n", "<!-- end -->\n"
 ON_BANDITS = ("gradient-bandit", "epsilon-greedy", "ucb", "thompson")
-ON_MDPS = ("reinforce", "actor-critic")
+ON_MDPS = ("reinforce", "actor-critic", "grpo")
 
 
 class Contest(NamedTuple):
@@ -27,7 +27,7 @@ class Contest(NamedTuple):
 
 CONTESTS = [
     Contest("KArmed-v0", 1000, 2000, 100, ON_BANDITS + ON_MDPS),
-    Contest("ShortCorridor-v0", 5000, 1000, 32, ("reinforce",)),  # Actor-critic refuses states that look alike.
+    Contest("ShortCorridor-v0", 5000, 1000, 32, ("reinforce", "grpo")),  # Actor-critic refuses states that look alike.
     Contest("GridWorld-v0", 4000, 400, 32),
     Contest("Chain-v0", 5000, 1000, 32),
     Contest("RandomMDP-v0", 4000, 400, 32),

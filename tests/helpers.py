@@ -33,6 +33,12 @@ def random_mdp(seed, states=4, actions=3, limit=6, aliased=True):
     )
 
 
+def noiseless_mdp(seed, limit):
+    """The same with few distinct returns, so that its groups can be counted."""
+    mdp = random_mdp(seed, states=3, actions=2, limit=limit)
+    return mdp.replace(reward=np.random.default_rng(seed).choice([0, 0.1, 0.3], len(mdp.state)), reward_std=0.0)
+
+
 def random_preferences(mdp, seed):
     return np.random.default_rng(seed).normal(size=(mdp.observation_count, mdp.action_count))
 

@@ -1,27 +1,26 @@
-"""Is an update rule biased? Its mean update, from its own compiled code, against the exact gradient."""
+"""Is an update rule biased? Its mean update, from its own code, against the exact gradient."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.core import kernel_state
-from agents.core.budget import Budget
-from agents.core.loop import Loop, LoopSettings, NoRecorder
-from agents.reinforce import Reinforce
-from gym_bandits import checks, exact, inspection
+from agents.analysis import updates
+from agents.analysis.objectives import target_of
+from agents.core.online import OnlineAgent
+from agents.twins.agent import Twin
+from gym_bandits import checks, exact
 from gym_bandits.checks import Array
-from gym_bandits.exact.answers import visits
+from gym_bandits.exact.answers import softmax, visits
 from gym_bandits.mdp import FiniteMDP
-from gym_bandits.streams import Role, Streams, run_seeds
 
 _LEVEL = 0.001
-_FEWEST_VISITS = 100
+_FEWEST_VISITS, _FEWEST_COPIES = 100, 100
 
 
 class BiasCheck(NamedTuple):
-    """The arrays are [observation, action]. A bias below a few standard errors cannot be seen."""
+    """It prints as its `verdict`. The arrays are [observation, action]."""
 
     mean_update: Array
     standard_error: Array
@@ -29,66 +28,141 @@ class BiasCheck(NamedTuple):
     biased: bool
     off: Array  # The components whose mean update is not the gradient.
     unknown: Array  # Those that the policy tries too seldom to tell.
+    is_aligned: bool  # Whether the mean update may be the gradient times a positive number.
+    length: float  # Of the mean update along the gradient, as a share of the gradient's own.
+    cosine: float
+    verdict: str
+
+    def __repr__(self) -> str:
+        return self.verdict
 
 
-def check_bias(agent: Reinforce, samples: int = 50_000, warm_up: int = 30, seed: int = 0) -> BiasCheck:
-    """Sample the update of a tabular `Reinforce`, or of a subclass with its own kernel, at its present policy.
+class _Sample(NamedTuple):
+    """Of the mean update, and of its length along the gradient."""
 
-    Each sample first makes `warm_up` updates with the policy held still, so that a learned baseline has learned.
+    mean: Array
+    error: Array
+    length: float
+    length_error: float
+
+
+def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: int = 0) -> BiasCheck:
+    """Sample the update of an agent whose policy is the softmax of its `preferences`, at its present policy.
+
+    Copies of it make `warm_up` updates with the policy held still, so that a learned baseline has learned, and are then
+    measured for as many again. `samples` updates are measured in all: by default 50,000, or 5,000 in Python.
     """
     from scipy.special import stdtrit
 
-    if not (isinstance(agent, Reinforce) and (agent.policy, agent.optimizer) == ("table", "sgd")):
-        raise ValueError("agent must be a tabular Reinforce with a step_size, so that it follows plain SGD")
-    mdp, policy = exact.model(agent.env), agent.policy_table()
-    gradient = exact.gradient(mdp, agent.preferences, agent.gamma)
-    samples, warm_up = checks.integer("samples", samples, 100, 10**8), checks.integer("warm_up", warm_up, 0, 10**6)
-    total, squares = np.zeros((2, *gradient.shape))
-    for block in sample_updates(agent, samples, warm_up, checks.integer("seed", seed, 0, checks.MOST_SEED)):
-        total, squares = total + (block - gradient).sum(0), squares + ((block - gradient) ** 2).sum(0)
-    bias, episodes = total / samples, samples * agent.episodes_per_update
-    error = np.sqrt(np.maximum(squares / samples - bias**2, 0) / (samples - 1))
-    error = np.maximum(error, np.sqrt(_unavoidable_variance(mdp, agent) / episodes))
+    (mdp, preferences), usual = _checked(agent), 50_000 if updates.runs_compiled(agent) else 5000
+    samples = checks.integer("samples", checks.given(samples, usual), _FEWEST_COPIES, 10**8)
+    warm_up, seed = checks.integer("warm_up", warm_up, 0, 10**6), checks.integer("seed", seed, 0, checks.MOST_SEED)
+    measured = max(1, min(warm_up, samples // _FEWEST_COPIES))
+    copies, (gradient, target), policy = samples // measured, target_of(agent, mdp), softmax(preferences)
+    episodes = copies * measured * updates.episodes_per_update(agent)
 
     can_be_met = np.isin(np.arange(mdp.observation_count), mdp.observations[mdp.reachable])[:, None]
     unknown = can_be_met & (episodes * visits(mdp, policy)[:, None] * policy < _FEWEST_VISITS)
-    judged = max(1, int((can_be_met & ~unknown).sum()))
-    rounding = 1e-12 * (np.abs(mdp.reward).max() + np.abs(gradient) + np.abs(agent.preferences) / agent.step_size)
-    off = ~unknown & (np.abs(bias) > -stdtrit(samples - 1, _LEVEL / 2 / judged) * error + rounding)
-    return BiasCheck(gradient + bias, error, gradient, bool(off.any()), off, unknown)
+    along = np.where(unknown, 0, gradient) / ((gradient[~unknown] ** 2).sum() or np.inf)
+    sample = _summed_up(updates.sample_updates(agent, copies, warm_up, seed, measured), gradient, along)
+    least_error = np.sqrt(_unavoidable_variance(mdp, preferences, getattr(agent, "gamma", 1.0)) / episodes)
+    threshold = -stdtrit(copies - 1, _LEVEL / 2 / (1 + (can_be_met & ~unknown).sum()))
+    rounding = 1e-12 * (np.abs(mdp.reward).max() + np.abs(gradient) + np.abs(preferences) / updates.step_size_of(agent))
+
+    check = _judged(sample, gradient, along, unknown, least_error, rounding + 1e-300, threshold)
+    lines = [check.verdict, f"{copies * measured:,} updates, against {target}."]
+    if unknown.any():
+        lines.append(f"{unknown.sum():,} of {unknown.size:,} components were tried too seldom to judge; raise samples.")
+    if not getattr(agent, "step_size", None):
+        lines.append("The agent has no step_size, so the length includes whatever step it takes.")
+    if getattr(agent, "epochs", 1) > 1:
+        lines.append(f"An update is the sum of its {agent.epochs} epochs.")
+    return check._replace(verdict="\n".join(lines))
 
 
-def _unavoidable_variance(mdp: FiniteMDP, agent: Reinforce) -> Array:
+def _summed_up(blocks: Iterator[Array], gradient: Array, along: Array) -> _Sample:
+    total, squares, parts = np.zeros(gradient.shape), np.zeros(gradient.shape), []
+    for block in blocks:
+        total, squares = total + (block - gradient).sum(0), squares + ((block - gradient) ** 2).sum(0)
+        parts.append((block * along).sum((1, 2)))
+    count = len(lengths := np.concatenate(parts))
+    if not np.isfinite(squares).all():
+        raise FloatingPointError("the agent's update is not finite")
+    error = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0) / (count - 1))
+    return _Sample(gradient + total / count, error, float(lengths.mean()), float(lengths.std(ddof=1) / np.sqrt(count)))
+
+
+def _judged(
+    sample: _Sample,
+    gradient: Array,
+    along: Array,
+    unknown: Array,
+    least_error: Array,
+    rounding: Array,
+    threshold: float,
+) -> BiasCheck:
+    """Each component is tested, and so is the length, in which many small departures add up."""
+    mean, length, error = sample.mean, sample.length, np.maximum(sample.error, least_error)
+    off = ~unknown & (np.abs(mean - gradient) > threshold * error + rounding)
+    least_length_error = np.linalg.norm((np.abs(along) * least_error).sum(1))
+    length_margin = threshold * max(sample.length_error, float(least_length_error)) + (np.abs(along) * rounding).sum()
+    biased = bool(off.any() or (along.any() and abs(length - 1) > length_margin))
+
+    scaled_error = np.maximum(sample.error, abs(length) * least_error) + sample.length_error * np.abs(gradient)
+    astray = ~unknown * np.abs(mean - length * gradient) / (threshold * scaled_error + rounding)
+    is_aligned = not biased or bool(length > threshold * sample.length_error and astray.max() <= 1)
+    squared_size = (mean**2 - sample.error**2)[~unknown].sum()  # Noise alone would lengthen the update.
+    has_angle = squared_size > 0 and along.any()
+    cosine = float(np.clip(length / np.linalg.norm(along) / np.sqrt(squared_size), -1, 1)) if has_angle else np.nan
+
+    check = BiasCheck(mean, error, gradient, biased, off, unknown, is_aligned, length, cosine, "")
+    if not biased:
+        return check._replace(verdict=_unbiased(check, threshold))
+    if is_aligned:
+        share = f"{length:.3g} ± {2 * sample.length_error:.1g}"
+        return check._replace(verdict=f"Biased: the right direction, at {share} of the length.")
+    return check._replace(
+        verdict=_another_direction(check, astray if length > 0 else np.abs(mean - gradient) * ~unknown)
+    )
+
+
+def _unbiased(check: BiasCheck, threshold: float) -> str:
+    if check.unknown.any() and not check.gradient[~check.unknown].any():
+        return "Too few samples to tell."
+    unseen, largest = threshold * check.standard_error[~check.unknown].max(), np.abs(check.gradient).max()
+    return f"Unbiased, to within {unseen:.2g} in each component. The gradient's largest is {largest:.2g}."
+
+
+def _another_direction(check: BiasCheck, departures: Array) -> str:
+    angle = f", at a cosine of {check.cosine:.4g} and {check.length:.3g} of the length" * (not np.isnan(check.cosine))
+    worst = np.argsort(-departures, None, kind="stable")[: min(3, np.count_nonzero(departures))]
+    lines = [
+        f"  observation {cell[0]}, action {cell[1]}: {check.mean_update[cell]:.3g} ± "
+        f"{2 * check.standard_error[cell]:.1g}, where the gradient has {check.gradient[cell]:.3g}"
+        for cell in zip(*np.unravel_index(worst, departures.shape), strict=True)
+    ]
+    return "\n".join([f"Biased: another direction{angle}. The components most out of line:", *lines])
+
+
+def _checked(agent: Any) -> tuple[FiniteMDP, Array]:
+    if not isinstance(agent, OnlineAgent) or not agent.gives_probabilities:
+        raise ValueError("agent must be one of ours or your own, with action probabilities and a table of preferences")
+    if isinstance(agent, Twin):
+        raise ValueError("a twin's update goes through its optimiser and clipping, so it is no estimate of a gradient")
+    if getattr(agent.env.unwrapped, "drift", 0):
+        raise ValueError("a drifting bandit's gradient does not hold still")
+    mdp, preferences = exact.model(agent.env), updates.preferences_of(agent)
+    if not np.allclose(softmax(preferences), agent.policy_table()):
+        raise ValueError(f"the policy of {type(agent).__name__} is not the softmax of its preferences")
+    return mdp, preferences
+
+
+def _unavoidable_variance(mdp: FiniteMDP, preferences: Array, gamma: float) -> Array:
     """That of the estimate with the true values as its baseline.
 
     Samples that have missed a rare, large reward look surer than they are. The model knows of it.
     """
     with suppress(ValueError):  # Too large to solve.
-        values = exact.observation_values(mdp, agent.policy_table(), agent.gamma)
-        return exact.estimator_moments(mdp, agent.preferences, baseline=values, gamma=agent.gamma).variance
+        values = exact.observation_values(mdp, softmax(preferences), gamma)
+        return exact.estimator_moments(mdp, preferences, baseline=values, gamma=gamma).variance
     return np.zeros(())
-
-
-def sample_updates(agent: Reinforce, samples: int, warm_up: int, seed: int) -> Iterator[Array]:
-    """Blocks of [sample, observation, action]: how far an update moves a copy of the agent, per unit of step size."""
-    source, preferences = inspection.kernel_env(agent.env), agent.preferences
-    if source is None or not agent.runs_compiled_on(source):
-        raise ValueError("sampling updates needs an agent and env that run compiled, with no wrappers of your own")
-    size = max(1, 2**24 // kernel_state.size_in_bytes(agent.kernel))
-    for first in range(0, samples, size):
-        seeds = run_seeds(seed, range(first, min(first + size, samples)))
-        block = agent.make_kernel(Streams.seeded(seeds, Role.AGENT))
-        tables, learned = block.policy.function.parameters, kernel_state.stored(agent.kernel.baseline)
-        for name, array in kernel_state.stored(block.baseline).items():
-            if not name.endswith("counters"):  # Each copy starts from what the baseline has learned, but draws anew.
-                array[...] = learned[name]
-        env, settings = (
-            source.make_kernel(Streams.seeded(seeds, Role.ENV)),
-            LoopSettings.of(source, agent.env, Budget(1, True), 1),
-        )
-        loop = Loop(env, block, NoRecorder(), agent.blank_step(len(seeds)), settings)
-        loop.reset()
-        for update in range(1, warm_up + 2):
-            tables[:] = preferences
-            loop.play(update * agent.episodes_per_update)
-        yield (tables - preferences) / agent.step_size

@@ -9,15 +9,15 @@ import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from agents.analysis import statistics
-from agents.analysis.bias import sample_updates
 from agents.analysis.statistics import Estimate
+from agents.analysis.updates import sample_updates
 from agents.core import making
 from agents.reinforce import Reinforce
 from agents.report import tables
 from gym_bandits import checks, exact
 from gym_bandits.checks import Array
 from gym_bandits.envs import TabularEnv
-from gym_bandits.exact.answers import table
+from gym_bandits.exact.answers import softmax, table
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
 
@@ -79,13 +79,8 @@ def compare_estimators(
     """`policy` is [observation, action] or [action]; by default it is uniform."""
     mdp, gamma = exact.model(making.as_env(env)), checks.number("gamma", gamma, 0, 1)
     episodes, seed = checks.integer("episodes", episodes, 2, 10**8), checks.integer("seed", seed, 0, checks.MOST_SEED)
-    policy = checks.distribution(
-        "policy", np.full(mdp.action_count, 1 / mdp.action_count) if policy is None else policy
-    )
-    policy = table(mdp, "policy", np.tile(policy, (mdp.observation_count, 1)) if policy.ndim == 1 else policy)
-    if policy.ndim != 2:
-        raise ValueError(f"policy must be one [observation, action] table, not {policy.shape}")
-    preferences = np.log(np.maximum(policy, 1e-300))
+    preferences = preferences_for(mdp, policy)
+    policy = softmax(preferences)
     gradient, rows = exact.gradient(mdp, preferences, gamma), []
     mean_return, values = float(exact.value(mdp, policy, gamma)), exact.observation_values(mdp, policy, gamma)
 
@@ -116,6 +111,15 @@ def compare_estimators(
                 Row(name, label, value, bias, _size(total / episodes - gradient), noise, true.variance.mean(), variance)
             )
     return EstimatorComparison(rows, gradient, gamma, episodes)
+
+
+def preferences_for(mdp: FiniteMDP, policy: Any) -> Array:
+    """For a policy given as [observation, action] or [action]; None is uniform."""
+    policy = checks.distribution("policy", checks.given(policy, np.full(mdp.action_count, 1 / mdp.action_count)))
+    policy = table(mdp, "policy", np.tile(policy, (mdp.observation_count, 1)) if policy.ndim == 1 else policy)
+    if policy.ndim != 2:
+        raise ValueError(f"policy must be one [observation, action] table, not {policy.shape}")
+    return np.asarray(np.log(np.maximum(policy, 1e-300)))
 
 
 def sample_estimates(

@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 
 import agents
-from agents.analysis import statistics
+from agents.analysis import groups, statistics
 from agents.cli.parser import value
 from agents.core import loading, making
 from agents.core.files import write_atomically
@@ -28,6 +28,8 @@ from agents.experiments.run import scheduling, storage
 from agents.experiments.run.progress import say
 from agents.report import tables
 from gym_bandits import checks
+from gym_bandits.envs import TokenTreeEnv
+from gym_bandits.exact.groups import MOST_GROUP_SIZE
 
 
 def experiment(options: Namespace) -> int:
@@ -54,7 +56,10 @@ def reproduce(options: Namespace) -> int:
     name = checks.choice("figure", options.name, [*figures, "all"])
     for path in figures.values() if name == "all" else [figures[name]]:
         plan = experiment_file.read(path, **_changes(options))
-        status |= _report(api.run(plan, **_how(options)), options)
+        status |= _report(result := api.run(plan, **_how(options)), options)
+        if path.stem == "grpo" and result.folder:
+            write_atomically(result.folder / "biases.png", groups.biases_png())
+            say(f"The exact biases: {result.folder / 'biases.png'}\n")
     return status
 
 
@@ -62,7 +67,16 @@ def gradients(options: Namespace) -> int:
     env, policy = _env(options), options.policy
     if options.load:
         policy = agents.load(options.load, env).policy_table()
-    result = agents.compare_estimators(env, policy, options.gamma, options.episodes, _seed(options))
+    sampling = {name: vars(options)[name] for name in ("gamma", "episodes") if vars(options)[name] is not None}
+    result: Any
+    is_tree = isinstance(env.unwrapped, TokenTreeEnv)
+    if options.group_size is not None or options.advantage or (is_tree and not sampling):
+        if sampling:
+            raise ValueError("group estimators have no discount and are not sampled, so drop --gamma and --episodes")
+        size = checks.integer("--group-size", checks.given(options.group_size, 8), 2, MOST_GROUP_SIZE)
+        result = groups.compare_groups(env, policy, size, groups.usual_estimators(size, options.advantage))
+    else:
+        result = agents.compare_estimators(env, policy, seed=_seed(options), **sampling)
     _print(result.tables())
     folder = storage.fresh_folder(options.logdir, f"gradients-{options.env[0]}")
     write_atomically(folder / "gradients.csv", tables.records_as_csv(result.records()))
@@ -178,10 +192,11 @@ def _saved_agents(path: Path, env: Any) -> dict[str, Any]:
 def _report(result: Comparison, options: Namespace) -> int:
     _print(result.tables())
     assert result.folder
-    plot = result.folder / ("study.png" if hasattr(result, "search") else "curves.png")
+    names = ["study.png"] * hasattr(result, "search") + ["curves.png"]
+    plots = "".join(f"Plot: {result.folder / name}\n" for name in names)
     beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
     program = "tensorboard" if not beside or beside == shutil.which("tensorboard") else _quoted(beside)
-    say(f"Plot: {plot}\nTensorBoard: {program} --logdir {_quoted(str(result.folder))}\n")
+    say(f"{plots}TensorBoard: {program} --logdir {_quoted(str(result.folder))}\n")
     if result.errors and options.traceback:
         raise result.errors[0]
     return int(bool(result.errors))

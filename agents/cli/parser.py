@@ -19,7 +19,7 @@ _SUMMARIES = {
     "train": "train one agent many times",
     "compare": "train several agents on the same problems, from flags or an experiment file",
     "sweep": "pick each agent's best hyperparameters, and score them on fresh runs",
-    "reproduce": "run a figure from Sutton and Barto's book, or one of three more",
+    "reproduce": "run a figure from Sutton and Barto's book, or another that we ship",
     "gradients": "show the exact bias and variance of each gradient estimator",
     "evaluate": "score the saved agents of a result folder on fresh episodes",
     "list": "list the envs, agents and figures",
@@ -129,8 +129,10 @@ def _add_gradients(command: argparse.ArgumentParser) -> None:
     policy = command.add_mutually_exclusive_group()
     policy.add_argument("--policy", type=value, help="probabilities, as [0.9,0.1] or a row for each observation")
     policy.add_argument("--load", metavar="FILE", help="take the policy of a saved agent (default: uniform)")
-    add("--gamma", type=value, default=1.0, help="the discount (default 1)")
-    add("--episodes", type=value, default=20_000, help="episodes to sample for each estimator (default 20000)")
+    add("--gamma", type=value, help="the discount (default 1)")
+    add("--episodes", type=value, help="episodes to sample for each estimator (default 20000)")
+    add("--group-size", type=value, help="compare group estimators such as GRPO instead (default on TokenTree-v0: 8)")
+    add("--advantage", action="append", default=[], metavar="MODULE:NAME", help="a group advantage of yours, to add")
     _add_imports(command)
 
 

@@ -7,7 +7,7 @@ import logging
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -45,6 +45,7 @@ class Agent(metaclass=constructors.Recording):
     """A learner tied to one env. `hyperparameters` holds the constructor's other arguments."""
 
     hyperparameters: dict[str, Any]
+    CODE_ARGUMENTS: tuple[str, ...] = ()  # Those that may name a user's code, which a saved file must never import.
     _fixed: frozenset[str] = frozenset()  # The constructor's arguments, once it has finished.
     _REBUILT: tuple[str, ...] = ("hyperparameters", "_fixed")  # Attributes that are never saved.
 
@@ -199,7 +200,9 @@ class Agent(metaclass=constructors.Recording):
 
     def _as_saved(self) -> saving.Saved:
         described = [spaces.describe(self.observation_space), spaces.describe(self.action_space)]
-        return saving.Saved(name_of(type(self)), described, self.hyperparameters, self.get_state())
+        names = {key: _importable_name(self.hyperparameters.get(key)) for key in self.CODE_ARGUMENTS}
+        arguments = self.hyperparameters | {key: name for key, name in names.items() if name}
+        return saving.Saved(name_of(type(self)), described, arguments, self.get_state())
 
     def _clock(self, budget: Budget) -> int:
         return self.num_episodes if budget.in_episodes else self.num_timesteps
@@ -246,6 +249,13 @@ class Agent(metaclass=constructors.Recording):
 @functools.cache
 def _say_once(text: str) -> None:
     logging.getLogger("gym_bandits").warning(text)
+
+
+def _importable_name(code: Any) -> str | None:
+    """None for a lambda, or for anything else that its name would not bring back."""
+    with suppress(ValueError):
+        return name_of(code) if making.user_code(name_of(code), may_import=False) is code else None
+    return None
 
 
 def _is_rebuilt(value: Any) -> bool:

@@ -38,6 +38,22 @@ def installed(state: State) -> Iterator[None]:
             _install(outer)
 
 
+@contextmanager
+def keyed(rng: np.random.Generator, key: int) -> Iterator[None]:
+    """Within this, `rng`, `random` and `np.random` draw from `key`. Each then goes back to where it was."""
+    bits = rng.bit_generator
+    own, python, numpy = bits.state, random.getstate(), np.random.get_state()  # noqa: NPY002
+    bits.state = type(bits)(key).state
+    random.seed(key)
+    np.random.seed(key >> 32)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        bits.state = own
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
 def seed_spaces(env: Env, seed: int) -> None:
     """`reset(seed=)` leaves these out, though an env or a wrapper may sample from them."""
     layers = [*inspection.wrappers(env), env.unwrapped]

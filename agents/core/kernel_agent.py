@@ -16,7 +16,7 @@ from agents.core.stepping import checked_reward
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.compiled import Repeated
-from gym_bandits.envs.base import KernelEnv, start_episode
+from gym_bandits.envs.base import KernelEnv
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
 
@@ -186,10 +186,13 @@ class KernelAgent(OnlineAgent):
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(KernelAgent, method) or method in vars(self)
 
+    def _compiled_source(self, on_step: OnStep | None) -> KernelEnv | None:
+        source = inspection.kernel_env(self.env) if on_step is None else None
+        return source if self.runs_compiled_on(source) else None
+
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         self.kernel = self.fit(self.kernel, budget, self._step)
-        source = inspection.kernel_env(self.env) if on_step is None else None
-        if source and self.runs_compiled_on(source):
+        if source := self._compiled_source(on_step):
             self._learn_compiled(source, budget)
         else:
             super()._learn(budget, on_step)
@@ -201,13 +204,13 @@ class KernelAgent(OnlineAgent):
         step.observation[0], step.age[0] = self._observations.encode(self._observation), self._age
         if source is not core:
             env = source.make_kernel(self._stand_in_random)
-            if was_reset:
-                start_episode(env, step.observation)
-            else:
+            if not was_reset:
                 env.state[0] = getattr(core, inspection.state_name(core))
         steps, episodes = int(step.steps[0]), int(step.episodes[0])
         try:
             loop = Loop(env, self.kernel, NoRecorder(), step, LoopSettings.of(source, self.env, budget, 1))
+            if was_reset and source is not core:
+                loop.reset()
             loop.play(budget.amount + (episodes if budget.in_episodes else steps))
         finally:
             self._observation, self._age = source.shown(step.observation), int(step.age[0])

@@ -8,7 +8,7 @@ from typing import Any
 
 from agents.core import making, migrations, saving, spaces
 from agents.core.base import Agent
-from agents.core.names import AGENTS, SB3_NAMES, is_sb3s, name_of
+from agents.core.names import AGENTS, SB3_NAMES, is_sb3s
 from gym_bandits import checks
 from gym_bandits.inspection import Env
 
@@ -18,7 +18,7 @@ def agent_class(agent: Any, may_import: bool = True) -> Any:
     if isinstance(agent, str) and ":" not in agent:
         module, _, name = AGENTS[checks.choice("agent", agent, AGENTS)].partition(":")
         return getattr(importlib.import_module(module), name)
-    agent = making.user_class(agent, may_import)
+    agent = making.user_code(agent, may_import)
     if is_sb3s(agent):
         return agent_class("ppo")
     if not (isinstance(agent, type) and issubclass(agent, Agent)):
@@ -32,8 +32,13 @@ def implied_arguments(agent: Any, may_import: bool = True) -> dict[str, Any]:
     """Naming one of SB3's algorithms says which `SB3Agent` is to run."""
     if agent in SB3_NAMES:
         return {"algorithm": agent}
-    cls = making.user_class(agent, may_import)
+    cls = making.user_code(agent, may_import)
     return {"algorithm": cls} if is_sb3s(cls) else {}
+
+
+def named_code(cls: Any, arguments: dict[str, Any], may_import: bool) -> dict[str, Any]:
+    """The classes and functions that these arguments of an agent name."""
+    return {name: making.user_code(arguments[name], may_import) for name in cls.CODE_ARGUMENTS if name in arguments}
 
 
 def load(path: str | PathLike[str], env: Env | str) -> Agent:
@@ -52,8 +57,7 @@ def from_bytes(content: bytes, env: Env | str) -> Agent:
         if saved.spaces != present:
             raise ValueError(f"it was trained on the spaces {saved.spaces}, but this env has {present}")
         cls = agent_class(saved.agent, may_import=False)
-        if any(name_of(base) in SB3_NAMES for base in cls.__mro__):
-            making.user_class(saved.hyperparameters.get("algorithm"), may_import=False)
+        named_code(cls, saved.hyperparameters, may_import=False)
         agent: Agent = cls(env, **saved.hyperparameters)
         agent.take_up(migrations.upgraded(saved, agent), content)
     except saving.DAMAGE as error:

@@ -9,7 +9,7 @@ import numpy as np
 from agents.core.budget import Budget
 from gym_bandits.checks import LARGEST, Array
 from gym_bandits.compiled import Repeated, entry, inline, optional
-from gym_bandits.envs.base import EnvKernel, KernelEnv, put
+from gym_bandits.envs.base import EnvKernel, KernelEnv, Observation, put
 from gym_bandits.inspection import Env
 
 _BAD_OBSERVATION = "the env's kernel gave an observation outside the observation space"
@@ -88,6 +88,12 @@ def resume(agent: Any, runs: range) -> None:
     """Called whenever Python has had a turn, in which anyone may have written to the parameters."""
 
 
+@optional
+def reset_env(agent: Any, env: EnvKernel, step: Step, run: int) -> Observation:
+    """An agent that needs to choose its episodes' starts has a method for this."""
+    return env.reset(run)
+
+
 @inline
 def _any_outside(values: Array, count: int, runs: range) -> bool:
     """Kernels may be a user's, and compiled code would follow a bad index out of its array."""
@@ -131,11 +137,11 @@ def _count(step: Step, runs: range) -> None:
 
 
 @inline
-def _move_on(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) -> None:
+def _move_on(env: EnvKernel, agent: Any, step: Step, settings: LoopSettings, runs: range) -> None:
     _count(step, runs)
     for run in runs:
         if step.age[run] == 0:
-            put(step.observation, run, env.reset(run))
+            put(step.observation, run, reset_env(agent, env, step, run))
         else:
             put(step.observation, run, step.next_observation[run])
     if _any_outside(step.observation, settings.observations, runs):
@@ -143,10 +149,10 @@ def _move_on(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) ->
 
 
 @entry
-def _reset(env: EnvKernel, step: Step, settings: LoopSettings) -> None:
+def _reset(env: EnvKernel, agent: Any, step: Step, settings: LoopSettings) -> None:
     runs = range(np.uint64(0), np.uint64(len(step.age)))
     for run in runs:
-        put(step.observation, run, env.reset(run))
+        put(step.observation, run, reset_env(agent, env, step, run))
     if _any_outside(step.observation, settings.observations, runs):
         raise ValueError(_BAD_OBSERVATION)
 
@@ -174,7 +180,7 @@ def _play(
             agent.act(step, runs)
             _step_env(env, step, settings, runs)
             agent.update(step, runs)
-            _move_on(env, step, settings, runs)
+            _move_on(env, agent, step, settings, runs)
             recorder.record(step, runs)
     return most
 
@@ -223,8 +229,9 @@ class Loop:
         self._play(*self._parts, 0, 0)  # Compiles, outside anyone's stopwatch.
 
     def reset(self) -> None:
-        env, _, _, step, settings = self._parts
-        _reset(env, step, settings)
+        env, agent, _, step, settings = self._parts
+        # Most agents have no say in it, and share one compiled function.
+        _reset(env, agent if hasattr(agent, "reset_env") else NoRecorder(), step, settings)
 
     def play(self, until: int, between: Callable[[], None] = lambda: None) -> None:
         while True:

@@ -67,12 +67,12 @@ def with_its_maker(source: Any) -> Any:
     return replace(source, entry_point=creator_of(source)) if isinstance(source, EnvSpec) else source
 
 
-def user_class(name: Any, may_import: bool = True) -> Any:
-    """The class for `module:Class`. Anything else comes back as it is."""
+def user_code(name: Any, may_import: bool = True) -> Any:
+    """The class or function for `module:Name`. Anything else comes back as it is."""
     if not (isinstance(name, str) and ":" in name):
         return name
     module, _, name = name.partition(":")
-    return getattr(source := user_module(module, may_import), checks.choice(f"class in {module}", name, dir(source)))
+    return getattr(source := user_module(module, may_import), checks.choice(f"name in {module}", name, dir(source)))
 
 
 def user_module(name: str, may_import: bool = True) -> Any:

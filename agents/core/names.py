@@ -8,6 +8,7 @@ AGENTS = {
     "gradient-bandit": "agents.gradient_bandit:GradientBandit",
     "reinforce": "agents.reinforce:Reinforce",
     "actor-critic": "agents.actor_critic:ActorCritic",
+    "grpo": "agents.grpo:GRPO",
     "exact-gradient": "agents.exact_gradient:ExactGradient",
     "epsilon-greedy": "agents.epsilon_greedy:EpsilonGreedy",
     "ucb": "agents.ucb:UCB",

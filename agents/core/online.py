@@ -73,11 +73,14 @@ class OnlineAgent(Agent):
         """Carry on where `learn` left off if the env is as it was left, and otherwise reset it. True after a reset."""
         if self._observation is not None and self._env_is_as_left():
             return False
-        self._observation, self._age = stepping.reset(self.env, self._seed_env()), 0
+        self._observation, self._age = self._reset_env(self._seed_env()), 0
         if self.env.unwrapped._np_random is None:  # An env that ignores its seed gets one, to tell it from a new env.
             self.env.np_random = np.random.default_rng([self.seed, Role.ENV])
         self.abandon_episode()
         return True
+
+    def _reset_env(self, seed: int | None = None) -> Any:
+        return stepping.reset(self.env, seed)
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         with generators.installed(self._generators):
@@ -98,5 +101,5 @@ class OnlineAgent(Agent):
             self._observation = None
             raise stepping.fault(self.env, source, error) from None
         if terminated or truncated:
-            self._observation, self._age = stepping.reset(self.env), 0
+            self._observation, self._age = self._reset_env(), 0
         return reward, terminated, truncated, info

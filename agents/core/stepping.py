@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from agents.core import spaces
+from agents.core import generators, spaces
 from gym_bandits import checks
+from gym_bandits.envs import KernelEnv
 from gym_bandits.inspection import Env
 
 
@@ -16,6 +17,18 @@ def reset(env: Env, seed: int | None = None) -> Any:
     if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
         raise ValueError(f"{_method(env, 'reset')} must return (observation, info), not {reprlib.repr(result)}")
     return spaces.own(result[0])
+
+
+def reset_by_key(env: Env, key: int) -> Any:
+    """A reset whose draws all follow from `key`, so that it can be repeated. Later draws go on as they would have."""
+    core = env.unwrapped
+    counters = core.kernel.random.counters if isinstance(core, KernelEnv) and core.kernel else np.zeros(1, np.uint64)
+    own, counters[0] = counters[0], key
+    try:
+        with generators.keyed(core.np_random, key):
+            return reset(env)
+    finally:
+        counters[0] = own
 
 
 def step(env: Env, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:

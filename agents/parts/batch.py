@@ -73,6 +73,9 @@ class Batch(NamedTuple):
     def drop_unfinished(self) -> None:
         self.length[:], self.age[:] = self.length - self.age, 0
 
+    def clear(self) -> None:
+        self.length[:] = self.finished[:] = self.age[:] = 0
+
     def stored(self) -> dict[str, Array]:
         """The first run's."""
         steps = {name: getattr(self, name)[0, : self.length[0]] for name in _PER_STEP}

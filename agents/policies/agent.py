@@ -15,6 +15,7 @@ from agents.policies.softmax import initial_preferences
 from agents.policies.table import Table
 from gym_bandits import checks
 from gym_bandits.checks import Array
+from gym_bandits.envs import TokenTreeEnv
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams, draw
 
@@ -120,6 +121,8 @@ class PolicyAgent(KernelAgent):
 
     def _reader(self) -> spaces.Reader:
         space, count = self.observation_space, spaces.count(self.observation_space)
+        if self.policy == "linear" and self.features is None and isinstance(core := self.env.unwrapped, TokenTreeEnv):
+            self.features = core.features if space == core.observation_space else None
         if self.policy is None:
             is_small = count and self.gives_probabilities and count * self.action_count <= checks.MOST_CELLS
             self.policy = "linear" if self.features is not None else "table" if is_small else "mlp"

@@ -81,6 +81,12 @@ class MultiCategorical(NamedTuple):
         for part in range(len(self.starts) - 1):
             self.each.add_entropy_slope(self.part(policy, part), weight, self.part(slope, part))
 
+    def log_probability(self, policy: Array, action: Array) -> float:
+        total = 0.0
+        for part in range(len(action)):
+            total += self.each.log_probability(self.part(policy, part), int(action[part]))
+        return total
+
     def likeliest(self, outputs: Array) -> Array:
         return np.stack([part.argmax(-1) for part in np.split(outputs, self.starts[1:-1], -1)], -1)
 
@@ -119,6 +125,18 @@ class ClippedGaussian(NamedTuple):
             slope[part] += weight * pull * self.scale[part] * _MEAN_GAIN / deviation
             slope[self.free + part] += weight * (pull * z - is_inside)
 
+    def log_probability(self, normals: Array, action: Array) -> float:
+        total = 0.0
+        for part in range(self.free):
+            deviation = normals[self.free + part]
+            z = (action[part] - normals[part]) / deviation
+            side = 1.0 * (action[part] <= self.low[part]) - (action[part] >= self.high[part])
+            if self.low[part] < action[part] < self.high[part]:
+                total += _log_density(z, deviation)
+            else:
+                total += _log(math.erfc(-side * z / math.sqrt(2)) / 2)
+        return total
+
     def add_entropy_slope(self, normals: Array, weight: float, slope: Array) -> None:
         """Of the normal before it is clipped."""
         for part in range(self.free):
@@ -146,9 +164,7 @@ class Gaussian(NamedTuple):
         total = 0.0
         for part in range(self.free):
             deviation = normals[self.free + part]
-            total -= ((action[part] - normals[part]) / deviation) ** 2 / 2 + math.log(
-                deviation * math.sqrt(2 * math.pi)
-            )
+            total += _log_density((action[part] - normals[part]) / deviation, deviation)
         return total
 
     def add_score(self, normals: Array, action: Array, weight: float, slope: Array) -> None:
@@ -186,6 +202,11 @@ def head_for(space: Any) -> Any:
 @inline
 def _log(probability: float) -> float:
     return math.log(max(probability, 1e-300))
+
+
+@inline
+def _log_density(z: float, deviation: float) -> float:
+    return -z * z / 2 - math.log(deviation * math.sqrt(2 * math.pi))
 
 
 @inline

@@ -46,6 +46,17 @@ class Policy(NamedTuple):
             if entropy != 0:
                 self.head.add_entropy_slope(distribution, entropy, self.function.slope(slot))
 
+    def log_probability(self, run: int, steps: Any, t: int) -> float:
+        outputs = self.function.output(run, steps.observation[t])
+        distribution = self.distribution(run, row_of(steps.observation, t), outputs)
+        return float(self.head.log_probability(distribution, steps.action[t]))
+
+    def adapt(self, run: int, steps: Any) -> None:
+        """After an update: let a network rescale its inputs by these observations."""
+        for t in range(len(steps.observation)):
+            self.function.adapt(run, steps.observation[t])
+        self.function.moved(run)
+
     def distribution(self, run: int, row: int, outputs: Array) -> Array:
         known, distribution = self.scratch_known[run, row, 0], self.scratch_known[run, row, 1]
         has_changed = False
@@ -78,6 +89,23 @@ class StepPolicy(Policy):
         return self.scratch_known[run, 0, 1]  # type: ignore[no-any-return]
 
 
+class FirstPolicy(NamedTuple):
+    """The policy that every run starts from."""
+
+    head: Any
+    distributions: Array  # [observation, output], or one row for all.
+
+    @classmethod
+    def of(cls, head: Any, outputs: Array) -> Self:
+        distributions = np.empty(outputs.shape)
+        _fill_distributions(head, outputs, distributions)
+        return cls(head, distributions)
+
+    def log_probability(self, steps: Any, t: int) -> float:
+        row = min(row_of(steps.observation, t), len(self.distributions) - 1)
+        return float(self.head.log_probability(self.distributions[row], steps.action[t]))
+
+
 @inline
 def row_of(observations: Array, place: int) -> Observation:
     if observations.ndim == 1:
@@ -90,3 +118,9 @@ def draw_actions(head: Any, outputs: Array, distribution: Array, random: Streams
     for place in range(len(outputs)):
         head.distribution(outputs[place], distribution)
         head.sample(distribution, random, 0, actions, place)
+
+
+@entry
+def _fill_distributions(head: Any, outputs: Array, distributions: Array) -> None:
+    for row in range(len(outputs)):
+        head.distribution(outputs[row], distributions[row])

@@ -126,12 +126,14 @@ def estimators_png(rows: list[dict[str, Any]], title: str) -> bytes:
     return png(figure, title)
 
 
-def png(figure: Figure, title: str) -> bytes:
-    entries = {label: handle for ax in figure.axes for label, handle in _legend_entries(ax).items()}
-    longest = max((len(line) for label in entries for line in label.splitlines()), default=1)
-    columns = max(1, min(len(entries), int(figure.get_figwidth() * 12 / (longest + 8))))
-    figure.set_figheight(figure.get_figheight() + 0.22 * sum(1 + label.count("\n") for label in entries) / columns)
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
+def png(figure: Figure, title: str, legend: bool = True) -> bytes:
+    """With one legend for all the axes, below them."""
+    if legend:
+        entries = {label: handle for ax in figure.axes for label, handle in _legend_entries(ax).items()}
+        longest = max((len(line) for label in entries for line in label.splitlines()), default=1)
+        columns = max(1, min(len(entries), int(figure.get_figwidth() * 12 / (longest + 8))))
+        figure.set_figheight(figure.get_figheight() + 0.22 * sum(1 + label.count("\n") for label in entries) / columns)
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
     figure.suptitle(plain(title))
     buffer = io.BytesIO()
     with warnings.catch_warnings():

@@ -25,6 +25,9 @@ _MOST_POINTS = 1000  # TensorBoard drops the rest unevenly.
 _TEXT_COLUMNS = (
     "baseline",
     "returns",
+    "advantage",
+    "aggregate",
+    "kl_in",
     "optimizer",
     "policy",
     "posterior",

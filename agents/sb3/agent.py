@@ -35,6 +35,8 @@ class SB3Agent(SB3Policy):
     If SB3's default rollout or warm-up would use up the budget of a `learn`, it is shortened for that call.
     """
 
+    CODE_ARGUMENTS = ("algorithm",)
+
     def __init__(
         self,
         env: Env | str,

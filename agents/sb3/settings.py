@@ -30,7 +30,7 @@ def algorithm_class(algorithm: Any) -> Any:
     """For one of the three names, for `module:Name`, or for itself."""
     if isinstance(algorithm, str) and ":" not in algorithm:
         return getattr(stable_baselines3, checks.choice("algorithm", algorithm, SB3_NAMES).upper())
-    if not is_sb3s(cls := making.user_class(algorithm)):
+    if not is_sb3s(cls := making.user_code(algorithm)):
         raise ValueError(f"algorithm must be one of {', '.join(SB3_NAMES)}, or a class of SB3's, not {algorithm!r}")
     return cls
 

@@ -33,7 +33,7 @@ def environment(describe: Callable[..., FiniteMDP | KernelEnv]) -> Callable[...,
             env.render_mode = checks.choice("render_mode", render_mode, env.metadata["render_modes"])
         if isinstance(env, BanditEnv) and env.problem.shape not in ((), (vector.get("num_envs"),)):
             raise ValueError("problem must be one number, or one for each copy of a vector env")
-        limit = described.limit if isinstance(described, FiniteMDP) else None
+        limit = env.mdp.limit if isinstance(env, TabularEnv) else None
         if vector:
             vector.setdefault("max_episode_steps", limit)
             return KernelVectorEnv(env, **vector)

@@ -1,4 +1,4 @@
-"""The registered MDPs. Each is one function that returns a `FiniteMDP`."""
+"""The registered MDPs. Each is one function that returns a `FiniteMDP`, or an env that plays one."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import numpy as np
 
 from gym_bandits import checks, maps
 from gym_bandits.envs.factory import environment
+from gym_bandits.envs.token_tree import TokenTreeEnv
 from gym_bandits.mdp import FiniteMDP
 from gym_bandits.streams import Role, Streams, draw
 
@@ -72,6 +73,12 @@ def random_mdp(states: int = 20, actions: int = 4, branching: int = 3, mdp_seed:
     weights = 1 - draw(random, states * actions * branching, normal=False).reshape(-1, branching)
     chances = np.c_[0.9 * weights / weights.sum(1, keepdims=True), np.full(len(weights), 0.1)]
     return FiniteMDP(state, action, chances.ravel(), next_state, reward, outcome == branching)
+
+
+@environment
+def token_tree(prompts: int = 8, vocabulary: int = 4, length: int = 4, problem: int = 0) -> TokenTreeEnv:
+    """Write tokens until token 0 or the length limit, and earn 1 for a right answer. Prompts run from easy to hard."""
+    return TokenTreeEnv(prompts, vocabulary, length, problem)
 
 
 @environment

@@ -11,6 +11,7 @@ from gym_bandits.exact.answers import (
     optimal_value,
     value,
 )
+from gym_bandits.exact.groups import group_moments
 from gym_bandits.exact.moments import Moments, estimator_moments
 from gym_bandits.inspection import model
 
@@ -20,6 +21,7 @@ __all__ = [
     "entropy",
     "estimator_moments",
     "gradient",
+    "group_moments",
     "model",
     "observation_values",
     "optimal_value",

@@ -48,6 +48,8 @@ def observation_values(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Array
 def visits(mdp: FiniteMDP, policy: Any) -> Array:
     """[observation]: how often an episode meets each, on average."""
     policy = checks.distribution("policy", table(mdp, "policy", policy))
+    if mdp.limit:
+        return limited.visits(mdp, _batch(policy)).reshape(policy.shape[:-1])
     return _visited_values(mdp, policy, 1.0)[1][..., 0]
 
 

@@ -34,6 +34,21 @@ class Transitions(NamedTuple):
             for policy in range(len(out)):
                 out[policy] += weight * following[successor, policy]
 
+    def carry(self, state: int, action: int, chances: Array, arriving: Array) -> None:
+        """Share out each policy's chance of this state and action among the states that follow."""
+        pair = state * self.reward.shape[1] + action
+        for outcome in range(self.offsets[pair], self.offsets[pair + 1]):
+            weight, successor = self.weight[outcome], self.next_state[outcome]
+            for policy in range(len(chances)):
+                arriving[successor, policy] += weight * chances[policy]
+
+    def arrive(self, present: Array, arriving: Array, visits: Array) -> None:
+        """Count the present step's visits, and go on to the next."""
+        for state in range(len(present)):
+            for policy in range(present.shape[1]):
+                visits[self.observations[state], policy] += present[state, policy]
+                present[state, policy], arriving[state, policy] = arriving[state, policy], 0.0
+
 
 def value(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
     model, values = _transitions(mdp, gamma), np.empty(len(policies))
@@ -44,6 +59,16 @@ def value(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
 
 def optimal_value(mdp: FiniteMDP, gamma: float) -> float:
     return float(_start_value(mdp, _transitions(mdp, gamma), np.empty((0, 0, 1)), greedy=True)[0])
+
+
+def visits(mdp: FiniteMDP, policies: Array) -> Array:
+    model, counts = _transitions(mdp, 1.0), np.empty(policies.shape[:2])
+    for chosen, batch in _batches(mdp, policies):
+        present, met = np.repeat(mdp.start[:, None], batch.shape[2], 1), np.zeros((len(batch), batch.shape[2]))
+        for steps in _stretches(mdp, batch):
+            _sweep_visits(model, batch, steps, present, np.zeros(present.shape), met, np.empty(batch.shape[2]))
+        counts[chosen] = met.T
+    return counts
 
 
 def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array, Array]:
@@ -72,12 +97,16 @@ def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array
 
 def _start_value(mdp: FiniteMDP, model: Transitions, policies: Array, greedy: bool) -> Array:
     layers, scratch = np.zeros((2, mdp.state_count, policies.shape[2])), np.empty(policies.shape[2])
-    limit = mdp.limit or 0
-    stretch = 2 * max(1, 10**7 // (len(mdp.state) * len(scratch)))  # Python gets a turn, for Ctrl-C.
-    for done in range(0, limit, stretch):
-        _sweep_back(model, policies, layers, min(stretch, limit - done), greedy, scratch)
+    for steps in _stretches(mdp, policies):
+        _sweep_back(model, policies, layers, steps, greedy, scratch)
     # A running sum adds in one order whatever the batch's size, so a policy's value does not depend on its company.
-    return np.asarray((mdp.start[:, None] * layers[limit % 2]).cumsum(0)[-1])
+    return np.asarray((mdp.start[:, None] * layers[(mdp.limit or 0) % 2]).cumsum(0)[-1])
+
+
+def _stretches(mdp: FiniteMDP, policies: Array) -> Iterator[int]:
+    """The time limit in even numbers of steps, between which Python gets a turn for Ctrl-C."""
+    limit, stretch = mdp.limit or 0, 2 * max(1, 10**7 // (len(mdp.state) * policies.shape[2]))
+    return (min(stretch, limit - done) for done in range(0, limit, stretch))
 
 
 def _transitions(mdp: FiniteMDP, gamma: float) -> Transitions:
@@ -134,11 +163,20 @@ def _sweep_forward(
                 for policy in range(len(q)):
                     totals[observation, action, policy] += present[state, policy] * q[policy]
                     q[policy] = present[state, policy] * policies[observation, action, policy]
-                pair = state * actions + action
-                for outcome in range(model.offsets[pair], model.offsets[pair + 1]):
-                    for policy in range(len(q)):
-                        arriving[model.next_state[outcome], policy] += model.weight[outcome] * q[policy]
+                model.carry(state, action, q, arriving)
+        model.arrive(present, arriving, visits)
+
+
+@entry
+def _sweep_visits(
+    model: Transitions, policies: Array, steps: int, present: Array, arriving: Array, visits: Array, chances: Array
+) -> None:
+    """The same without the values."""
+    for _ in range(steps):
         for state in range(len(present)):
-            for policy in range(len(q)):
-                visits[model.observations[state], policy] += present[state, policy]
-                present[state, policy], arriving[state, policy] = arriving[state, policy], 0.0
+            observation = model.observations[state]
+            for action in range(model.reward.shape[1]):
+                for policy in range(len(chances)):
+                    chances[policy] = present[state, policy] * policies[observation, action, policy]
+                model.carry(state, action, chances, arriving)
+        model.arrive(present, arriving, visits)

@@ -33,7 +33,7 @@ def seeded(env_id, seed):
 
 
 def test_all_the_ids_are_registered():
-    assert len(IDS) == 11
+    assert len(IDS) == 12
 
 
 @every_env

@@ -34,7 +34,9 @@ ONLINE_TAGS = (
     "rollout/ep_rew_mean",
     "rollout/ep_len_mean",
 )
-TAGS = (*ONLINE_TAGS, "exact/value", "exact/entropy", "exact/stuck")
+TRIES = (1, 8, 64)  # The k of each pass@k that is logged.
+EXACT_TAGS = ("exact/value", "exact/entropy", "exact/stuck", "exact/length", "exact/kl")
+TAGS = (*ONLINE_TAGS, *EXACT_TAGS, *(f"exact/pass@{k}" for k in TRIES))
 MOST_RUNS = 10_000_000
 MOST_AGENTS = 1000
 
@@ -130,7 +132,8 @@ class Experiment:
         for entrant in self.agents:
             with naming(f"agent {entrant.label!r}"):
                 cls, arguments = loading.agent_class(entrant.agent, may_import), entrant.kwargs
-                arguments = arguments | loading.implied_arguments(entrant.agent, may_import)
+                arguments = arguments | loading.named_code(cls, arguments, may_import)
+                arguments |= loading.implied_arguments(entrant.agent, may_import)
                 runs = range(self.first_run, self.first_run + entrant.runs)
                 recorded = self.points, self.exact_points, self.score
                 jobs.append(Job(problem, cls, arguments, self.budget, self.seed, runs, *recorded))

@@ -58,12 +58,13 @@ def _axes(agent: Any, budget: Budget) -> list[Axis]:
             if agent.policy == "mlp":
                 return [step, Axis("episodes_per_update", 1 + (agent.baseline == "leave_one_out"), 32, is_count=True)]
             return [step, Axis("value_step_size", 3e-4, 1)] if agent.baseline == "value" else [step]
+        case "grpo":
+            return [Axis("step_size", 1e-4, 3) if agent.optimizer == "adam" else Axis("step_size", 1e-3, 1000)]
         case "ppo":
             shortest = min(rollout, max(4, rollout / 128))
             return [Axis("learning_rate", 2e-5, 0.1), Axis("n_steps", shortest, rollout, is_count=True)]
         case "a2c":
-            shortest = 1 + agent.hyperparameters.get("normalize_advantage", False)
-            return [Axis("learning_rate", 1e-4, 0.1), Axis("n_steps", shortest, min(rollout, 512), is_count=True)]
+            return [Axis("learning_rate", 1e-4, 0.1), Axis("n_steps", 2, min(rollout, 128), is_count=True)]
         case "dqn":
             return [Axis("learning_rate", 1e-4, 0.1), Axis("target_update_interval", 4, 8192, is_count=True)]
     return [Axis("learning_rate", 1e-5, 0.1)] if is_sb3s(type(getattr(agent, "model", None))) else []

@@ -16,6 +16,7 @@ from agents.core.loop import Step
 from agents.core.names import AGENTS, name_of
 from agents.experiments.plan.problem import Problem
 from agents.experiments.plan.settings import Settings
+from agents.grpo import GRPO
 from gym_bandits import inspection
 from gym_bandits.exact.limited import MOST_WORK
 from gym_bandits.inspection import Env
@@ -75,6 +76,8 @@ class Job:
         example = self.problem.example
         if example.is_bandit:  # Each run has means of its own, however little the agent keeps.
             memory += 8 * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
+        if example.is_token_tree:
+            memory += len(example.mdp.state)  # type: ignore[union-attr]
         return max(1, min(size, 1024, _BLOCK_BYTES // memory))
 
     def units(self, runs: range) -> list[range]:
@@ -96,7 +99,14 @@ class Job:
             return int(self.score == "final_value")
         training = self._steps * self.step_seconds
         share = 0.02 if example.is_bandit else 0.4  # A bandit's regret already tells the same story.
-        return max(1, min(50, int(share * training / self._point_seconds)))
+        return max(20 if example.is_token_tree else 1, min(50, int(share * training / self._point_seconds)))
+
+    @property
+    def logs_responses(self) -> bool:
+        """Whether exact points include the mean length and the KL from the first policy."""
+        example = self.problem.example
+        is_wanted = example.is_token_tree or issubclass(self.agent_class, GRPO)
+        return bool(is_wanted and example.mdp and example.mdp.limit)
 
     def make_agent(self, env: Env, run: int) -> Any:
         seed, is_built_in = self.problem.run_seed(run), name_of(self.agent_class) in AGENTS
@@ -131,7 +141,7 @@ class Job:
         """A guess at what one run's exact value costs."""
         mdp: Any = self.problem.example.mdp
         solving = 4e-10 * len(mdp.state) * mdp.limit if mdp.limit else 1e-4 + 1e-6 * len(mdp.state)
-        return float(solving + 4e-8 * mdp.observation_count * mdp.action_count)
+        return float(solving * (2 if self.logs_responses else 1) + 4e-8 * mdp.observation_count * mdp.action_count)
 
 
 def side_by_side(jobs: list[Job], score: str | None, evaluation_episodes: int | None) -> list[Job]:

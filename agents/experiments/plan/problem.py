@@ -13,7 +13,7 @@ from agents.core import generators, making, stepping
 from agents.core.names import name_of
 from agents.experiments.plan import digests
 from gym_bandits import exact, inspection
-from gym_bandits.envs import BanditEnv, KernelEnv
+from gym_bandits.envs import BanditEnv, KernelEnv, TokenTreeEnv
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
 from gym_bandits.streams import Role, Streams, run_seeds
@@ -140,6 +140,10 @@ class Instance:
         """Whether steps report a true regret, which a wrapper that changes them would spoil."""
         core = self.env.unwrapped
         return isinstance(core, KernelEnv) and core.is_bandit and bool(self.compiled or self.mdp)
+
+    @property
+    def is_token_tree(self) -> bool:
+        return isinstance(self.env.unwrapped, TokenTreeEnv) and bool(self.mdp)
 
     def best_value(self, kernel: Any) -> Any:
         """The best return of each run in a block of this env, where that is known and constant."""

@@ -59,6 +59,8 @@ def spell(arguments: Mapping[str, Any], digits: int = 17) -> str:
 
 
 def _spelled(value: Any, digits: int) -> str:
+    if callable(value):
+        return name_of(value)
     if type(value) is float:
         return repr(float(f"{value:.{digits}g}")).removesuffix(".0")
     return f"[{','.join(_spelled(item, digits) for item in value)}]" if isinstance(value, list | tuple) else str(value)

@@ -7,6 +7,7 @@ import numpy as np
 
 from agents.analysis.statistics import ENOUGH, Range
 from agents.core.names import name_of
+from agents.experiments.plan.experiment import TRIES
 from agents.experiments.results import summary
 from agents.experiments.results.runs import Runs
 from agents.report import plots
@@ -24,7 +25,9 @@ _AXIS_LABELS = {
     "exact/value": "exact value of the policy",
     "exact/entropy": "entropy of the policy (nats)",
     "exact/stuck": "runs at −inf",
-}
+    "exact/length": "mean length of an episode",
+    "exact/kl": "KL from the first policy (nats)",
+} | {f"exact/pass@{k}": f"pass@{k}" for k in TRIES}
 
 
 def plot(results: Sequence[Runs], tag: str | None, ax: Any) -> Any:
@@ -55,6 +58,8 @@ def main_tags(results: Sequence[Runs]) -> list[str]:
     curves = {tag: rows for result in results for tag, rows in result.outcome.curves.items()}
     returns = "online/return" if experiment.budget.in_episodes else "rollout/ep_rew_mean"
     usual = [returns, "exact/value", "exact/stuck" if any(map(_was_stuck, results)) else "exact/entropy"]
+    if "exact/pass@1" in curves:
+        usual = ["exact/pass@1", f"exact/pass@{TRIES[-1]}", "exact/length"]
     if "online/regret" in curves:
         usual = ["online/reward", "online/optimal_action", "online/regret"]
         pulls_per_point = experiment.budget.amount / curves["online/regret"].shape[1]

@@ -77,14 +77,6 @@ class _Reporter:
             self._report(self._done + recorder.runs_done, recorder.so_far() if is_live else {})
 
 
-def _recorder(
-    job: Job, runs: range, step: Step, instance: Instance, policies: Callable[[], Array], kernel: Any
-) -> Recorder:
-    means = (lambda: kernel().means) if instance.is_bandit else None
-    mdp = instance.mdp if job.exact_point_count else None
-    return Recorder(job, runs, step, mdp, policies, means)
-
-
 def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     instance, seeds, template = job.problem.example, run_seeds(job.seed, runs), job.template
     source: Any = instance.compiled
@@ -92,7 +84,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     env = source.make_kernel(Streams.seeded(seeds, Role.ENV), *problems)
     agent = job.make_kernel(runs, step := template.blank_step(len(runs)))
     policies = partial(learned_policies, agent, np.arange(source.observation_count))
-    recorder = _recorder(job, runs, step, instance, policies, lambda: env)
+    recorder = Recorder(job, runs, step, instance, policies, lambda: env)
     width = 1 if networks(agent) else min(len(runs), _width(source))
     loop = Loop(env, agent, recorder.tally, step, LoopSettings.of(source, instance.env, job.budget, width))
     loop.reset()
@@ -152,7 +144,7 @@ def _play_run(job: Job, runs: range, report: _Reporter) -> Outcome:
         shape = 1, agent.observation_space.n, agent.action_space.n
         return np.full(shape, np.nan) if agent.diverged else np.reshape(agent.policy_table(learned=True), shape)
 
-    recorder = _recorder(job, runs, Step.of_indices(1), instance, policies, lambda: vars(core)["kernel"])
+    recorder = Recorder(job, runs, Step.of_indices(1), instance, policies, lambda: vars(core)["kernel"])
     stops, clock = recorder.stops[::-1], 0
     loss_points = recorder.tally.edges[-2::-1].tolist() if report.is_first else []
 

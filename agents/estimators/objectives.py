@@ -1,0 +1,18 @@
+"""Terms of an objective, with their derivatives with respect to log π(Aₜ|Sₜ)."""
+
+import math
+
+from gym_bandits.compiled import inline
+
+
+@inline
+def clipped_objective(ratio: float, advantage: float, low: float, high: float) -> tuple[float, float]:
+    """Schulman et al., 2017, equation 7: min(r A, clip(r, 1 − low, 1 + high) A), and its derivative."""
+    plain, clipped = ratio * advantage, min(max(ratio, 1 - low), 1 + high) * advantage
+    return (plain, plain) if plain <= clipped else (clipped, 0.0)
+
+
+@inline
+def kl_slope(log_ratio: float) -> float:
+    """The derivative of exp(−d) − 1 + d, with d = log π − log π_ref (Shao et al., 2024, equation 4)."""
+    return 1 - math.exp(-log_ratio)

@@ -1,0 +1,67 @@
+"""The exact figures of a block's policies, taken now and then during its training."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from agents.analysis.evaluation import policy_values
+from agents.experiments.plan.experiment import TRIES
+from agents.experiments.plan.problem import Instance
+from gym_bandits import exact
+from gym_bandits.checks import Array
+from gym_bandits.exact.answers import visits
+
+_PENDING_CELLS = 1_000_000
+
+
+class ExactPoints:
+    """`policies()` gives [run, observation, action], and `kernel()` the env's, which holds each run's own problem."""
+
+    def __init__(
+        self, instance: Instance, policies: Callable[[], Array], kernel: Callable[[], Any], logs_responses: bool
+    ) -> None:
+        self._instance, self._policies, self._kernel = instance, policies, kernel
+        self._mdp: Any = instance.mdp
+        self._first = np.array(policies()) if logs_responses else None
+        self._pending: list[tuple[Array, Any]] = []  # Policies wait here, since a batch of them is cheaper to value.
+        self._figures: list[dict[str, Array]] = []
+        self.diverged: Any = np.False_
+
+    def take(self) -> None:
+        policies = np.ascontiguousarray(self._policies())
+        if not np.isfinite(policies.sum()):
+            self.diverged = self.diverged | ~np.isfinite(policies).all((1, 2))
+            policies = np.where(self.diverged[:, None, None], 1 / policies.shape[2], policies)
+        self._pending.append((policies, self._kernel().means.copy() if self._instance.is_bandit else None))
+        if len(self._pending) * policies.size > _PENDING_CELLS:
+            self._work_out()
+
+    def series(self) -> dict[str, Array]:
+        """By tag: [point, run]."""
+        if self._pending:
+            self._work_out()
+        return {f"exact/{name}": np.concatenate([part[name] for part in self._figures]) for name in self._figures[0]}
+
+    def _work_out(self) -> None:
+        policies, means = map(np.array, zip(*self._pending, strict=True))
+        self._pending.clear()
+        responses = {} if self._first is None else self._of_responses(policies, self._first)
+        if self._instance.is_bandit:
+            values = (policies * means).sum(-1).mean(-1)
+        else:
+            values = responses["pass@1"] if "pass@1" in responses else policy_values(self._mdp, policies)
+        stuck = {} if self._mdp.limit else {"stuck": 1.0 * np.isneginf(values)}
+        self._figures.append({"value": values, "entropy": exact.entropy(self._mdp, policies)} | stuck | responses)
+
+    def _of_responses(self, policies: Array, first: Array) -> dict[str, Array]:
+        """The KL is that between whole episodes, KL(π ‖ first), and pass@k is the mean over prompts of 1 − (1 − p)ᵏ."""
+        taken = np.ascontiguousarray(visits(self._mdp, policies)[..., None] * policies)
+        with np.errstate(all="ignore"):
+            kl = np.where(taken > 0, taken * np.log(policies / first), 0)
+        figures = {"length": taken.sum((-1, -2)), "kl": kl.sum((-1, -2))}
+        if self._instance.is_token_tree:
+            prompts = np.count_nonzero(self._mdp.start)
+            success = prompts * (taken * self._kernel().right).reshape(*taken.shape[:2], prompts, -1).sum(-1)
+            figures |= {f"pass@{k}": (1 - (1 - success) ** k).mean(-1) for k in TRIES}
+        return figures
