@@ -134,7 +134,7 @@ class _Counts(NamedTuple):
 
 def weights_of(weigh: Weigh, rewards: Array, lengths: Array) -> Array:
     """[group, episode], from a function that someone else wrote."""
-    weights, name = np.empty(rewards.shape), getattr(weigh, "__name__", "weigh")
+    weights, name = np.empty(rewards.shape), _name_of(weigh)
     with np.errstate(all="ignore"):
         for place, group in enumerate(zip(rewards.copy(), lengths.copy(), strict=True)):
             if np.shape(given := weigh(*group)) != rewards.shape[1:]:
@@ -157,10 +157,14 @@ def require_even_handed(weigh: Weigh, size: int) -> None:
     weights = weights_of(weigh, rewards, lengths)
     if not np.allclose(weights_of(weigh, rewards[shuffled], lengths[shuffled]), weights[shuffled], 1e-5, 1e-6):
         raise ValueError(
-            f"{getattr(weigh, '__name__', 'weigh')} must give an episode the same number wherever it stands in its "
+            f"{_name_of(weigh)} must give an episode the same number wherever it stands in its "
             "group, with no random draws and no memory of earlier groups"
         )
 
 
 def _kinds_in(layers: list[episodes.Layer]) -> list[Kind]:
     return [(value, time) for time, layer in enumerate(layers, 1) for value in layer.returns[layer.ended].tolist()]
+
+
+def _name_of(weigh: Weigh) -> str:
+    return f"the advantage or weigh function {getattr(weigh, '__name__', '')}".strip()

@@ -12,6 +12,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "twins-jax": twins.against_jax,
     "twins-sb3": twins.against_sb3,
     "twins-agree": twins.in_distribution,
+    "groups": kernels.groups,
     "pairs": kernels.pairs,
     "release": release.against_the_release,
     "envs": envs.stepping,

@@ -12,10 +12,11 @@ from agents.core import loading
 from agents.core.loop import Step
 from agents.core.names import AGENTS, TWINS
 from agents.policies import choose_best
+from gym_bandits import exact
 from gym_bandits.checks import Array
 from gym_bandits.streams import Streams
 from scripts.benchmarks import peers
-from scripts.benchmarks.timing import Row, faster, medians, within
+from scripts.benchmarks.timing import Row, faster, medians, span, within
 
 PLAIN = {"step_size": 0.1, "baseline": "none"}
 
@@ -54,6 +55,23 @@ def against_jax() -> Iterator[Row]:
     for env in ("FrozenLake-v1", "Taxi-v4"):
         with_exact, without = medians(partial(tabular, env, None), partial(tabular, env))
         yield within(f"the same on {env} with exact values", with_exact, "without", without, 2)
+
+
+def groups() -> Iterator[Row]:
+    """Group estimators"""
+    for env in ("TokenTree-v0", "FrozenLake-v1", "Taxi-v4"):
+        plain = {"agent_kwargs": {"step_size": 0.01}}
+        ours, theirs = medians(*(partial(curves, name, env, 256, 20_000, **plain) for name in ("grpo", "reinforce")))
+        yield within(f"grpo with a table, {env}, 256 × 20,000 steps", ours, "reinforce", theirs, 2)
+    own = partial(curves, "grpo", "TokenTree-v0", 256, 20_000, agent_kwargs={"advantage": _normalised})
+    users, built_in = medians(own, partial(curves, "grpo", "TokenTree-v0", 256, 20_000))
+    yield within("grpo with an advantage in NumPy, TokenTree-v0", users, "built in", built_in, 2)
+    [time] = medians(partial(exact.group_moments, exact.model("TokenTree-v0"), np.zeros((320, 4)), _normalised, 16))
+    yield Row("`exact.group_moments` of that advantage, in groups of 16", span(time), target="< 1 s")
+
+
+def _normalised(rewards: Array, lengths: Array) -> Any:
+    return (rewards - rewards.mean()) / (rewards.std(ddof=1) + 1e-4)
 
 
 class GreedyKernel(NamedTuple):

@@ -153,7 +153,7 @@ def test_spaces_that_do_not_start_at_zero(name, seen):
 def test_unsupported_spaces_are_refused_at_construction(name):
     with pytest.raises(ValueError, match=r"Sequence|no exact model"):
         build(name, Spaces(Discrete(2), Sequence(Discrete(2))))
-    if name not in ("neural", "reinforce", "actor-critic", "ppo", "a2c", "fast-ppo", "fast-a2c"):
+    if name not in ("neural", "reinforce", "actor-critic", "grpo", "ppo", "a2c", "fast-ppo", "fast-a2c"):
         with pytest.raises(ValueError, match=r"Box|no exact model"):
             build(name, Spaces(Discrete(2), Box(0, 1)))
     if name != "random":
@@ -197,9 +197,7 @@ def test_bandit_agents_learn_other_peoples_bandits(name):
     assert agent.action_probabilities(np.zeros((4, 1))).shape == (4, 3)
 
 
-@pytest.mark.parametrize(
-    "name", ["gradient-bandit", "reinforce", "actor-critic", "epsilon-greedy", "ucb", "thompson", "exact-gradient"]
-)
+@pytest.mark.parametrize("name", [*FOR_BANDITS, "reinforce", "actor-critic", "grpo", "exact-gradient"])
 @pytest.mark.parametrize("env_id", IDS)
 def test_with_no_arguments_it_improves_without_collapsing(name, env_id):
     env = make(env_id)
@@ -211,9 +209,10 @@ def test_with_no_arguments_it_improves_without_collapsing(name, env_id):
     gains, shares = [], []
     for seed in range(1 if name == "exact-gradient" else 10):
         agent = build(name, env, seed)
-        agent.learn(episodes=1000 if env_id in BANDITS else 60) if name == "exact-gradient" else agent.learn(
-            5000 if env_id in BANDITS else 300_000
-        )
+        if name == "exact-gradient":  # A tree's gradient is shared among 8 prompts, most of them hard.
+            agent.learn(episodes=1000 if env_id in BANDITS else 10_000 if env_id == "TokenTree-v0" else 60)
+        else:
+            agent.learn(5000 if env_id in BANDITS else 300_000)
         mdp = exact.model(env)
         start = exact.value(mdp, np.full((mdp.observation_count, mdp.action_count), 1 / mdp.action_count))
         gains.append((exact.value(mdp, agent.policy_table()) - start) / max(abs(start), exact.best_value(mdp) - start))

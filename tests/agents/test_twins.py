@@ -15,6 +15,7 @@ from agents import Entrant, FastA2C, FastDQN, FastPPO, compare, load, load_resul
 from agents.core import kernel_state
 from agents.experiments.results import summary
 from agents.sb3 import settings
+from gym_bandits import exact
 from gym_bandits.streams import Role, Streams
 from tests.agents.test_lockstep import ENVS, TWINS, permute
 from tests.helpers import Spaces, assert_mean_is, assert_same_results
@@ -105,6 +106,10 @@ def test_each_learns_with_each_policy(name, policy):
     result = train(name, "GridWorld-v0", runs=9, steps=6000, agent_kwargs=arguments, exact_points=1)
     assert result.job().is_compiled
     assert np.median(result.per_run["final_value"]) > -2.5  # From −18, where the best is −2.
+    alone = result.agent(1)  # Played again by itself, through `learn`.
+    assert exact.value(exact.model(alone.env), alone.policy_table(True)) == pytest.approx(
+        result.per_run["final_value"][1]
+    )
 
 
 @pytest.mark.parametrize("cls", [FastPPO, FastA2C])
