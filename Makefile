@@ -11,7 +11,6 @@ BIN := .venv/bin
 run: .venv/installed
 	$(BIN)/gym-bandits compare scripts/experiments/bandit.toml
 	$(BIN)/gym-bandits compare scripts/experiments/corridor.toml
-	@echo "To see both in TensorBoard: $(BIN)/tensorboard --logdir runs"
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not wheel"

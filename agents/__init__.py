@@ -31,9 +31,15 @@ if TYPE_CHECKING:
     from agents.experiments.plan.experiment import Experiment as Experiment
     from agents.gradient_bandit import GradientBandit as GradientBandit
     from agents.grpo import GRPO as GRPO
+    from agents.pictures.landscape import plot_landscape as plot_landscape
+    from agents.pictures.learning import animate_policy as animate_policy
+    from agents.pictures.learning import plot_learning as plot_learning
+    from agents.pictures.policy import plot_policy as plot_policy
     from agents.ppo import FastPPO as FastPPO
+    from agents.q_learning import QLearning as QLearning
     from agents.random_agent import RandomAgent as RandomAgent
     from agents.reinforce import Reinforce as Reinforce
+    from agents.sarsa import Sarsa as Sarsa
     from agents.sb3 import SB3Agent as SB3Agent
     from agents.thompson import Thompson as Thompson
     from agents.ucb import UCB as UCB
@@ -54,16 +60,22 @@ _MODULES = {
     "GroupWeights": "estimators.groups",
     "KernelAgent": "core.kernel_agent",
     "OnlineAgent": "core.online",
+    "QLearning": "q_learning",
     "RandomAgent": "random_agent",
     "Reinforce": "reinforce",
     "SB3Agent": "sb3",
+    "Sarsa": "sarsa",
     "Thompson": "thompson",
     "UCB": "ucb",
+    "animate_policy": "pictures.learning",
     "check_bias": "analysis.bias",
     "compare_estimators": "analysis.estimators",
     "compare_groups": "analysis.groups",
     "evaluate": "analysis.evaluation",
     "load": "core.loading",
+    "plot_landscape": "pictures.landscape",
+    "plot_learning": "pictures.learning",
+    "plot_policy": "pictures.policy",
 } | dict.fromkeys(["compare", "load_result", "resume", "run", "sweep", "train"], "experiments.api")
 __all__ = list(_MODULES)
 

@@ -64,7 +64,7 @@ class A2CKernel(NamedTuple):
         self.learner.resume(runs)
 
     def abandon_episode(self) -> None:
-        self.learner.rollout.length[:] = 0
+        self.learner.abandon_episode()
 
     def has_updated(self) -> Array:
         return self.updates > 0

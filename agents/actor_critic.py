@@ -6,21 +6,15 @@ import numpy as np
 
 from agents.core.loop import Step
 from agents.estimators import critics
+from agents.estimators.returns import td_target
 from agents.parts import optimizers
 from agents.policies.agent import PolicyAgent
 from agents.policies.policy import StepPolicy
 from gym_bandits import checks
 from gym_bandits.checks import Array
-from gym_bandits.compiled import inline
 from gym_bandits.envs import TabularEnv
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
-
-
-@inline
-def td_target(reward: Any, gamma: float, next_value: Any, terminated: Any) -> Any:
-    """R + γ v(S'). A time limit does not end what a state is worth; only termination does."""
-    return reward + gamma * next_value * (1 - terminated)
 
 
 class ActorCriticKernel(NamedTuple):
@@ -45,9 +39,8 @@ class ActorCriticKernel(NamedTuple):
         """δ = R + γ v(S') − v(S); w += αʷ δ ∇v(S); θ += α γᵗ δ ∇ log π(A|S)."""
         for run in runs:
             here, next_value = step.observation[run], self.critic.value(run, step.next_observation[run])
-            error = td_target(step.reward[run], self.gamma, next_value, step.terminated[run]) - self.critic.value(
-                run, here
-            )
+            target = td_target(step.reward[run], self.gamma, next_value, step.terminated[run])
+            error = target - self.critic.value(run, here)
             self.critic.correct(run, here, error)
             self.discount[run] = self.discount[run] * self.gamma if self.discount_steps and step.age[run] else 1.0
             self.policy.add_gradient(run, step, run, self.discount[run] * error, 0.0)

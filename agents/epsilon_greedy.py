@@ -5,7 +5,7 @@ from typing import NamedTuple
 from agents.core.bandit_agent import BanditAgent
 from agents.core.loop import Step
 from agents.parts.action_values import ActionValues
-from agents.policies.softmax import best_probabilities, choose_best
+from agents.policies.softmax import best_probabilities, choose_mostly_best, mostly_best_probabilities
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -20,17 +20,13 @@ class EpsilonGreedyKernel(NamedTuple):
     def act(self, step: Step, runs: range) -> None:
         for run in runs:
             values = self.estimates.values[run, step.observation[run]]
-            if self.random.uniform(run) < self.epsilon:
-                step.action[run] = self.random.below(run, len(values))
-            else:
-                step.action[run] = choose_best(values, self.random, run)
+            step.action[run] = choose_mostly_best(values, self.epsilon, self.random, run)
 
     def update(self, step: Step, runs: range) -> None:
         self.estimates.update(step, runs)
 
     def probabilities(self, observations: Array) -> Array:
-        greedy = self.greedy_probabilities(observations)
-        return (1 - self.epsilon) * greedy + self.epsilon / len(greedy.T)
+        return mostly_best_probabilities(self.estimates.values[:, observations], self.epsilon)
 
     def greedy_probabilities(self, observations: Array) -> Array:
         return best_probabilities(self.estimates.values[:, observations])

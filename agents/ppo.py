@@ -114,7 +114,7 @@ class PPOKernel(NamedTuple):
         self.learner.resume(runs)
 
     def abandon_episode(self) -> None:
-        self.learner.rollout.length[:] = 0
+        self.learner.abandon_episode()
 
     def has_updated(self) -> Array:
         return self.updates > 0

@@ -157,4 +157,13 @@ def _is_plain_cartpole(core: Any) -> bool:
 
 
 def _table(core: Any) -> FiniteMDP:
-    return FiniteMDP.from_table(core.P, core.initial_state_distrib)
+    return FiniteMDP.from_table(core.P, core.initial_state_distrib, picture=_picture(core))
+
+
+def _picture(core: Any) -> list[str] | None:
+    if hasattr(core, "_cliff"):
+        cells = np.where(core._cliff, "C", ".")
+        cells[-1, 0], cells[-1, -1] = "S", "G"
+        return ["".join(row) for row in cells]
+    is_lake = core.desc.size == len(core.P)
+    return [row.tobytes().decode().replace("F", ".") for row in core.desc] if is_lake else None

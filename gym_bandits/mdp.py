@@ -32,7 +32,7 @@ class FiniteMDP:
     observations: Any = None  # What the agent sees in each state; by default the state.
     limit: int | None = None  # The time limit. `gym.make` may set another.
     best_value: float | None = None  # For an aliased MDP: the best return that its observations allow.
-    picture: Sequence[str] | None = None  # Rows of one character a state, for rendering.
+    picture: Sequence[str] | None = None  # Rows of one character a state. A last G may follow, for the end.
 
     def __post_init__(self) -> None:
         values = self._checked_outcomes()
@@ -55,7 +55,8 @@ class FiniteMDP:
             checks.number("best_value", self.best_value)
         if self.picture is not None:
             rows = self.picture if isinstance(self.picture, list | tuple) else []
-            if not all(isinstance(row, str) and len(row) * len(rows) == states for row in rows or [None]):
+            cells = states + (len(rows) == 1 and isinstance(rows[0], str) and rows[0][states:] == "G")
+            if not all(isinstance(row, str) and len(row) * len(rows) == cells for row in rows or [None]):
                 raise ValueError(f"picture needs rows of equal length, with a character for each of {states} states")
 
     def _checked_outcomes(self) -> dict[str, Array]:

@@ -14,7 +14,7 @@ from agents.experiments.results import summary
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 BEGIN, END = "<!-- written by make results -->\n", "<!-- end -->\n"
 ON_BANDITS = ("gradient-bandit", "epsilon-greedy", "ucb", "thompson")
-ON_MDPS = ("reinforce", "actor-critic", "grpo")
+ON_MDPS = ("reinforce", "actor-critic", "grpo", "q-learning", "sarsa")
 
 
 class Contest(NamedTuple):
@@ -32,7 +32,7 @@ CONTESTS = [
     Contest("Chain-v0", 5000, 1000, 32),
     Contest("RandomMDP-v0", 4000, 400, 32),
     Contest("FrozenLake-v1", 12_000, 1000, 32),
-    Contest("CartPole-v1", 20_000, 400, 12),
+    Contest("CartPole-v1", 20_000, 400, 12, ON_MDPS[:3]),
 ]
 
 

@@ -32,7 +32,7 @@ def test_an_edit_recompiles_only_what_used_it_and_overwrites_its_file(tmp_path):
 
     assert python("-c", code, **options).stdout == "9.0\n"
     files = set(tmp_path.rglob("*.kernel"))
-    edit("agents/report/plots.py", "dpi=110", "dpi=90")
+    edit("agents/report/plots.py", "set_dpi(110)", "set_dpi(90)")
     edit("agents/ucb.py", "1e300", "1e200")
     edit("agents/parts/action_values.py", "import numpy", "# A remark.\nimport numpy")
     warm = python("-c", code, **options)

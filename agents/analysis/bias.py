@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from agents.actor_critic import ActorCritic
 from agents.analysis import updates
 from agents.analysis.objectives import target_of
+from agents.analysis.verdicts import BiasCheck, Sample, Scales, judge
 from agents.core.online import OnlineAgent
 from agents.twins.agent import Twin
 from gym_bandits import checks, exact
@@ -17,33 +19,6 @@ from gym_bandits.mdp import FiniteMDP
 
 _LEVEL = 0.001
 _FEWEST_VISITS, _FEWEST_COPIES = 100, 100
-
-
-class BiasCheck(NamedTuple):
-    """It prints as its `verdict`. The arrays are [observation, action]."""
-
-    mean_update: Array
-    standard_error: Array
-    gradient: Array
-    biased: bool
-    off: Array  # The components whose mean update is not the gradient.
-    unknown: Array  # Those that the policy tries too seldom to tell.
-    is_aligned: bool  # Whether the mean update may be the gradient times a positive number.
-    length: float  # Of the mean update along the gradient, as a share of the gradient's own.
-    cosine: float
-    verdict: str
-
-    def __repr__(self) -> str:
-        return self.verdict
-
-
-class _Sample(NamedTuple):
-    """Of the mean update, and of its length along the gradient."""
-
-    mean: Array
-    error: Array
-    length: float
-    length_error: float
 
 
 def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: int = 0) -> BiasCheck:
@@ -69,18 +44,21 @@ def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: 
     threshold = -stdtrit(copies - 1, _LEVEL / 2 / (1 + (can_be_met & ~unknown).sum()))
     rounding = 1e-12 * (np.abs(mdp.reward).max() + np.abs(gradient) + np.abs(preferences) / updates.step_size_of(agent))
 
-    check = _judged(sample, gradient, along, unknown, least_error, rounding + 1e-300, threshold)
+    has_step_size = bool(getattr(agent, "step_size", None))
+    check = judge(sample, Scales(gradient, along, unknown, least_error, rounding + 1e-300, threshold), has_step_size)
     lines = [check.verdict, f"{copies * measured:,} updates, against {target}."]
     if unknown.any():
         lines.append(f"{unknown.sum():,} of {unknown.size:,} components were tried too seldom to judge; raise samples.")
-    if not getattr(agent, "step_size", None):
-        lines.append("The agent has no step_size, so the length includes whatever step it takes.")
+    if not has_step_size:
+        lines.append("The agent has no step_size, so only the direction is judged.")
     if getattr(agent, "epochs", 1) > 1:
         lines.append(f"An update is the sum of its {agent.epochs} epochs.")
+    if check.biased and isinstance(agent, ActorCritic):
+        lines.append(f"Its critic had {warm_up} more episodes to learn in. A higher warm_up may shrink the bias.")
     return check._replace(verdict="\n".join(lines))
 
 
-def _summed_up(blocks: Iterator[Array], gradient: Array, along: Array) -> _Sample:
+def _summed_up(blocks: Iterator[Array], gradient: Array, along: Array) -> Sample:
     total, squares, parts = np.zeros(gradient.shape), np.zeros(gradient.shape), []
     for block in blocks:
         total, squares = total + (block - gradient).sum(0), squares + ((block - gradient) ** 2).sum(0)
@@ -89,59 +67,7 @@ def _summed_up(blocks: Iterator[Array], gradient: Array, along: Array) -> _Sampl
     if not np.isfinite(squares).all():
         raise FloatingPointError("the agent's update is not finite")
     error = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0) / (count - 1))
-    return _Sample(gradient + total / count, error, float(lengths.mean()), float(lengths.std(ddof=1) / np.sqrt(count)))
-
-
-def _judged(
-    sample: _Sample,
-    gradient: Array,
-    along: Array,
-    unknown: Array,
-    least_error: Array,
-    rounding: Array,
-    threshold: float,
-) -> BiasCheck:
-    """Each component is tested, and so is the length, in which many small departures add up."""
-    mean, length, error = sample.mean, sample.length, np.maximum(sample.error, least_error)
-    off = ~unknown & (np.abs(mean - gradient) > threshold * error + rounding)
-    least_length_error = np.linalg.norm((np.abs(along) * least_error).sum(1))
-    length_margin = threshold * max(sample.length_error, float(least_length_error)) + (np.abs(along) * rounding).sum()
-    biased = bool(off.any() or (along.any() and abs(length - 1) > length_margin))
-
-    scaled_error = np.maximum(sample.error, abs(length) * least_error) + sample.length_error * np.abs(gradient)
-    astray = ~unknown * np.abs(mean - length * gradient) / (threshold * scaled_error + rounding)
-    is_aligned = not biased or bool(length > threshold * sample.length_error and astray.max() <= 1)
-    squared_size = (mean**2 - sample.error**2)[~unknown].sum()  # Noise alone would lengthen the update.
-    has_angle = squared_size > 0 and along.any()
-    cosine = float(np.clip(length / np.linalg.norm(along) / np.sqrt(squared_size), -1, 1)) if has_angle else np.nan
-
-    check = BiasCheck(mean, error, gradient, biased, off, unknown, is_aligned, length, cosine, "")
-    if not biased:
-        return check._replace(verdict=_unbiased(check, threshold))
-    if is_aligned:
-        share = f"{length:.3g} ± {2 * sample.length_error:.1g}"
-        return check._replace(verdict=f"Biased: the right direction, at {share} of the length.")
-    return check._replace(
-        verdict=_another_direction(check, astray if length > 0 else np.abs(mean - gradient) * ~unknown)
-    )
-
-
-def _unbiased(check: BiasCheck, threshold: float) -> str:
-    if check.unknown.any() and not check.gradient[~check.unknown].any():
-        return "Too few samples to tell."
-    unseen, largest = threshold * check.standard_error[~check.unknown].max(), np.abs(check.gradient).max()
-    return f"Unbiased, to within {unseen:.2g} in each component. The gradient's largest is {largest:.2g}."
-
-
-def _another_direction(check: BiasCheck, departures: Array) -> str:
-    angle = f", at a cosine of {check.cosine:.4g} and {check.length:.3g} of the length" * (not np.isnan(check.cosine))
-    worst = np.argsort(-departures, None, kind="stable")[: min(3, np.count_nonzero(departures))]
-    lines = [
-        f"  observation {cell[0]}, action {cell[1]}: {check.mean_update[cell]:.3g} ± "
-        f"{2 * check.standard_error[cell]:.1g}, where the gradient has {check.gradient[cell]:.3g}"
-        for cell in zip(*np.unravel_index(worst, departures.shape), strict=True)
-    ]
-    return "\n".join([f"Biased: another direction{angle}. The components most out of line:", *lines])
+    return Sample(gradient + total / count, error, float(lengths.mean()), float(lengths.std(ddof=1) / np.sqrt(count)))
 
 
 def _checked(agent: Any) -> tuple[FiniteMDP, Array]:

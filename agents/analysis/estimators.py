@@ -12,12 +12,13 @@ from agents.analysis import statistics
 from agents.analysis.statistics import Estimate
 from agents.analysis.updates import sample_updates
 from agents.core import making
+from agents.policies.softmax import table_of
 from agents.reinforce import Reinforce
 from agents.report import tables
 from gym_bandits import checks, exact
 from gym_bandits.checks import Array
 from gym_bandits.envs import TabularEnv
-from gym_bandits.exact.answers import softmax, table
+from gym_bandits.exact.answers import softmax
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
 
@@ -115,11 +116,8 @@ def compare_estimators(
 
 def preferences_for(mdp: FiniteMDP, policy: Any) -> Array:
     """For a policy given as [observation, action] or [action]; None is uniform."""
-    policy = checks.distribution("policy", checks.given(policy, np.full(mdp.action_count, 1 / mdp.action_count)))
-    policy = table(mdp, "policy", np.tile(policy, (mdp.observation_count, 1)) if policy.ndim == 1 else policy)
-    if policy.ndim != 2:
-        raise ValueError(f"policy must be one [observation, action] table, not {policy.shape}")
-    return np.asarray(np.log(np.maximum(policy, 1e-300)))
+    policy = checks.given(policy, np.full(mdp.action_count, 1 / mdp.action_count))
+    return np.asarray(np.log(np.maximum(table_of(policy, mdp.observation_count, mdp.action_count), 1e-300)))
 
 
 def sample_estimates(

@@ -8,6 +8,7 @@ import numpy as np
 
 from agents.analysis.estimators import preferences_for
 from agents.core import making
+from agents.core.names import name_of
 from agents.estimators.groups import GroupWeights
 from agents.report import tables
 from gym_bandits import exact
@@ -97,8 +98,9 @@ def compare_groups(
 def usual_estimators(group_size: int, own: Sequence[Any] = ()) -> dict[str, Weigh]:
     """With each advantage of your `own` under every aggregate."""
     pairs = _USUAL + [(advantage, aggregate) for advantage in own for aggregate in ("sum", "sequence", "token")]
-    weighs = [GroupWeights(advantage, aggregate, k=min(4, group_size)) for advantage, aggregate in pairs]
-    return {f"{one.__name__.replace('_at_k', f'@{one.k}')}, {one.aggregate}": one for one in weighs}
+    k = min(4, group_size)
+    labels = [f"pass@{k}" if advantage == "pass_at_k" else name_of(advantage) for advantage, _ in pairs]
+    return {f"{label}, {pair[1]}": GroupWeights(*pair, k) for label, pair in zip(labels, pairs, strict=True)}
 
 
 def one_choice(wrong_length: int = 1) -> FiniteMDP:

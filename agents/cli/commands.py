@@ -15,6 +15,7 @@ import gymnasium as gym
 
 import agents
 from agents.analysis import groups, statistics
+from agents.cli.extras import EXTRAS
 from agents.cli.parser import value
 from agents.core import loading, making
 from agents.core.files import write_atomically
@@ -57,9 +58,10 @@ def reproduce(options: Namespace) -> int:
     for path in figures.values() if name == "all" else [figures[name]]:
         plan = experiment_file.read(path, **_changes(options))
         status |= _report(result := api.run(plan, **_how(options)), options)
-        if path.stem == "grpo" and result.folder:
-            write_atomically(result.folder / "biases.png", groups.biases_png())
-            say(f"The exact biases: {result.folder / 'biases.png'}\n")
+        if path.stem in EXTRAS and result.folder:
+            file, draw = EXTRAS[path.stem]
+            write_atomically(result.folder / file, draw(result))
+            say(f"Plot: {result.folder / file}\n")
     return status
 
 
@@ -192,7 +194,7 @@ def _saved_agents(path: Path, env: Any) -> dict[str, Any]:
 def _report(result: Comparison, options: Namespace) -> int:
     _print(result.tables())
     assert result.folder
-    names = ["study.png"] * hasattr(result, "search") + ["curves.png"]
+    names = ["study.png"] * hasattr(result, "search") + ["curves.png", "scores.png"]
     plots = "".join(f"Plot: {result.folder / name}\n" for name in names)
     beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
     program = "tensorboard" if not beside or beside == shutil.which("tensorboard") else _quoted(beside)

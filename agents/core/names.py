@@ -10,6 +10,8 @@ AGENTS = {
     "actor-critic": "agents.actor_critic:ActorCritic",
     "grpo": "agents.grpo:GRPO",
     "exact-gradient": "agents.exact_gradient:ExactGradient",
+    "q-learning": "agents.q_learning:QLearning",
+    "sarsa": "agents.sarsa:Sarsa",
     "epsilon-greedy": "agents.epsilon_greedy:EpsilonGreedy",
     "ucb": "agents.ucb:UCB",
     "thompson": "agents.thompson:Thompson",

@@ -62,6 +62,8 @@ def _encode(name: str, value: Any, archive: zipfile.ZipFile) -> Any:
     if type(value) in (list, tuple, set, deque):
         items = [_encode(name, item, archive) for item in value]
         return items if type(value) is list else {type(value).__name__: items, "maxlen": getattr(value, "maxlen", None)}
+    if callable(value):
+        raise ValueError(f"cannot save {name}: a function is saved by name, so define it at the top of a module")
     raise ValueError(f"cannot save {name}, which holds a {type(value).__name__}; see get_state and set_state")
 
 

@@ -1,6 +1,5 @@
 """A user's advantage. It stays in Python, so it may use all of NumPy, and the kernel remembers its answers."""
 
-import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from gym_bandits.exact.groups import Weigh, weights_of
 from gym_bandits.streams import scramble
 
 _REMEMBERED_CELLS = 2**16
+_callbacks: dict[int, int] = {}  # By the function's id. Its callback keeps it alive.
 
 
 class OwnAdvantage(NamedTuple):
@@ -54,10 +54,11 @@ class OwnAdvantage(NamedTuple):
             order[place] = i
 
 
-@functools.cache
 def _callback_for(function: Weigh) -> int:
     def answer(message: Array) -> None:
         rewards, lengths, advantages = message.reshape(3, 1, -1)
         advantages[:] = weights_of(function, rewards, lengths.astype(int))
 
-    return callbacks.register(answer)
+    if id(function) not in _callbacks:
+        _callbacks[id(function)] = callbacks.register(answer)
+    return _callbacks[id(function)]

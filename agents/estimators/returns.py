@@ -1,5 +1,7 @@
 """Returns, for episodes that lie end to end. `times` is each step's t, which is 0 where an episode starts."""
 
+from typing import Any
+
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
 
@@ -18,3 +20,9 @@ def total_returns(returns: Array, times: Array, totals: Array) -> None:
     """G₀ of each step's episode."""
     for step in range(len(returns)):
         totals[step] = returns[step - int(times[step])]
+
+
+@inline
+def td_target(reward: Any, gamma: float, next_value: Any, terminated: Any) -> Any:
+    """R + γ v(S'). A time limit does not end what a state is worth; only termination does."""
+    return reward + gamma * next_value * (1 - terminated)

@@ -56,6 +56,12 @@ def choose_best(scores: Array, random: Streams, run: int) -> int:
 
 
 @inline
+def choose_mostly_best(scores: Array, epsilon: float, random: Streams, run: int) -> int:
+    """ε-greedy: any action with probability `epsilon`, and otherwise the best."""
+    return random.below(run, len(scores)) if random.uniform(run) < epsilon else choose_best(scores, random, run)
+
+
+@inline
 def score(chosen: Any, probability: Any) -> Any:
     """∂ log π(A) / ∂H(a) = 1[a = A] − π(a)."""
     return chosen - probability
@@ -65,6 +71,18 @@ def best_probabilities(scores: Array) -> Array:
     """How often `choose_best` picks each action on the last axis."""
     best = scores == scores.max(-1, keepdims=True)
     return np.asarray(best / best.sum(-1, keepdims=True))
+
+
+def mostly_best_probabilities(scores: Array, epsilon: float) -> Array:
+    return np.asarray((1 - epsilon) * best_probabilities(scores) + epsilon / scores.shape[-1])
+
+
+def table_of(policy: Any, observations: int, actions: int) -> Array:
+    """[observation, action], from a policy given so or as [action]."""
+    table = checks.distribution("policy", policy)
+    if table.shape not in ((actions,), (observations, actions)):
+        raise ValueError(f"policy must have shape [observation, action] = {observations, actions}, not {table.shape}")
+    return np.broadcast_to(table, (observations, actions))
 
 
 def initial_preferences(initial_policy: Any, observations: int, actions: int) -> Array:

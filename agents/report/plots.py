@@ -52,6 +52,26 @@ class Ranking(NamedTuple):
     xlabel: str
 
 
+class Scores(NamedTuple):
+    label: str
+    style: int
+    values: Array  # [run]
+
+
+class Spread(NamedTuple):
+    rows: list[Scores]  # From the top.
+    xlabel: str
+
+
+def new_axes(ax: Any) -> Any:
+    """As `axes`, but by default in a figure of its own."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.subplots(figsize=(7, 4.6), layout="constrained")[1]
+    return axes(ax)
+
+
 def axes(ax: Any) -> Any:
     if ax is None:
         from matplotlib import pyplot
@@ -62,7 +82,9 @@ def axes(ax: Any) -> Any:
     return ax
 
 
-def draw(ax: Any, panel: Panel | Ranking, legend: bool = False) -> Any:
+def draw(ax: Any, panel: Panel | Ranking | Spread, legend: bool = False) -> Any:
+    if isinstance(panel, Spread):
+        return _draw_spread(ax, panel)
     if isinstance(panel, Ranking):
         return _draw_ranking(ax, panel)
     for line in panel.lines:
@@ -94,7 +116,7 @@ def study_panel(studies: Sequence[tuple[str, list[Any], Sequence[Any]]], xlabel:
 
 
 def grid_png(
-    rows: Sequence[tuple[str, Sequence[Panel | Ranking]]], title: str, size: tuple[float, float] | None = None
+    rows: Sequence[tuple[str, Sequence[Panel | Ranking | Spread]]], title: str, size: tuple[float, float] | None = None
 ) -> bytes:
     """Each row has a caption and its panels."""
     columns = len(rows[0][1])
@@ -128,17 +150,22 @@ def estimators_png(rows: list[dict[str, Any]], title: str) -> bytes:
 
 def png(figure: Figure, title: str, legend: bool = True) -> bytes:
     """With one legend for all the axes, below them."""
-    if legend:
-        entries = {label: handle for ax in figure.axes for label, handle in _legend_entries(ax).items()}
+    entries = {label: handle for ax in figure.axes for label, handle in _legend_entries(ax).items()}
+    if legend and entries:
         longest = max((len(line) for label in entries for line in label.splitlines()), default=1)
         columns = max(1, min(len(entries), int(figure.get_figwidth() * 12 / (longest + 8))))
         figure.set_figheight(figure.get_figheight() + 0.22 * sum(1 + label.count("\n") for label in entries) / columns)
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
     figure.suptitle(plain(title))
+    figure.set_dpi(110)
+    return encoded(figure)
+
+
+def encoded(figure: Any) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(buffer, format="png", dpi=110)
+        figure.savefig(buffer, format="png", dpi="figure")
     return buffer.getvalue()
 
 
@@ -164,6 +191,32 @@ def _draw_ranking(ax: Any, ranking: Ranking) -> Any:
     return _finish(ax, ranking.xlabel + dotted, "", legend=False)
 
 
+def _draw_spread(ax: Any, spread: Spread) -> Any:
+    """A histogram for each row, on shared bins, with the share of its runs written on the tallest bars."""
+    finite = [row.values[np.isfinite(row.values)] for row in spread.rows]
+    pooled, labels = np.concatenate(finite), []
+    edges = np.histogram_bin_edges(
+        pooled if pooled.size and np.ptp(pooled) > 1e-9 * np.abs(pooled).max() else pooled[:1], 40
+    )
+    for place, (row, values) in enumerate(zip(spread.rows, finite, strict=True)):
+        colour, shares = COLOURS[row.style % len(COLOURS)], np.histogram(values, edges)[0] / len(row.values)
+        # A bar with any run in it stays visible, however few they are.
+        heights = np.where(shares > 0, np.maximum(0.7 * shares / (shares.max() or 1), 0.02), 0)
+        ax.stairs(heights - place, edges, baseline=-place, fill=True, color=colour, alpha=0.75)
+        peaks = (shares >= 0.05) & (shares > 2 * np.maximum(np.append(shares[1:], 0), np.append(0, shares[:-1])))
+        for peak in np.flatnonzero(peaks) if len(row.values) > 1 else ():
+            ax.text(
+                edges[peak : peak + 2].mean(), heights[peak] - place, f"{shares[peak]:.0%}", ha="center", va="bottom"
+            )
+        lost = f"\n{1 - len(values) / len(row.values):.0%} at −inf" * (len(values) < len(row.values))
+        labels.append(f"{plain(row.label)}\n{len(row.values):,} run{'s' * (len(row.values) > 1)}{lost}")
+        if len(values):
+            ax.plot(values.mean(), -place, "^", color="black", markersize=7)
+    ax.set_yticks(-np.arange(len(labels)), labels, va="bottom")
+    ax.set_ylim(0.85 - len(labels), 1)
+    return _finish(ax, f"{spread.xlabel} (▲ the mean)", "", legend=False)
+
+
 def _draw_line(ax: Any, line: Line) -> None:
     colour, dashes = COLOURS[line.style % len(COLOURS)], _DASHES[line.style // len(COLOURS) % len(_DASHES)]
     if not len(line.x):  # Only its runs, to set over another's mean.
@@ -175,7 +228,8 @@ def _draw_line(ax: Any, line: Line) -> None:
     if line.band:
         ax.fill_between(line.x, *line.band, color=colour, alpha=0.18, linewidth=0)
     if line.runs:
-        ax.add_collection(LineCollection(line.runs, color=colour, linewidth=0.5, alpha=0.3, zorder=1))
+        ax.lines[-1].set_linewidth(2)
+        ax.add_collection(LineCollection(line.runs, color=colour, linewidth=0.7, alpha=0.4, zorder=1))
         ax.autoscale_view()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.plugins.custom_scalar import layout_pb2
 from tensorboard.plugins.custom_scalar import metadata as custom_scalars
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -20,6 +20,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from agents.core.files import write_atomically
+from gym_bandits.checks import Array
 
 _MOST_POINTS = 1000  # TensorBoard drops the rest unevenly.
 _TEXT_COLUMNS = (
@@ -40,9 +41,27 @@ _TEXT_COLUMNS = (
 )
 
 
-def write_curves(folder: Path, series: dict[str, Any]) -> None:
+def write_curves(folder: Path, series: dict[str, Any], name: str = "1.curves") -> None:
     """By tag: x and y."""
-    _write(folder, "1.curves", _scalars(series))
+    _write(folder, name, _scalars(series))
+
+
+def write_histograms(folder: Path, tag: str, clocks: Array, values: Array) -> None:
+    """`values` is [run, point]. Those that are not finite are left out."""
+    events = []
+    for point in np.unique(np.linspace(0, len(clocks) - 1, 50).round().astype(int)):
+        if (finite := values[np.isfinite(values[:, point]), point].astype(np.float32).astype(float)).size:
+            counts, edges = np.histogram(finite, 30, (finite.min(), finite.max() + 1e-6 * (1 + abs(finite.max()))))
+            sums = {"num": finite.size, "sum": finite.sum(), "sum_squares": finite @ finite}
+            histogram = HistogramProto(min=edges[0], max=edges[-1], bucket_limit=edges[1:], bucket=counts, **sums)
+            events.append(_event(int(clocks[point]), Summary(value=[Summary.Value(tag=tag, histo=histogram)])))
+    _write(folder, "3.histograms", events)
+
+
+def write_images(folder: Path, tag: str, pngs: dict[int, bytes]) -> None:
+    images = {clock: Summary.Image(encoded_image_string=png) for clock, png in pngs.items()}
+    summaries = {clock: Summary(value=[Summary.Value(tag=tag, image=image)]) for clock, image in images.items()}
+    _write(folder, "4.images", [_event(clock, summary) for clock, summary in summaries.items()])
 
 
 def band_tags(tag: str) -> tuple[str, str]:
@@ -55,7 +74,7 @@ def write_score(folder: Path, columns: dict[str, Any], step: int, score: float, 
     # TensorBoard averages the rows that have one id, and folders of the same name may stand in one logdir.
     place = folder.resolve()
     row = hparams_pb(cells, trial_id=f"{'/'.join(place.parts[-3:])} {zlib.crc32(os.fsencode(place)):08x}")
-    final = _scalars({"comparison/final_score": ([step], [score])})
+    final = _scalars({"summary/final_score": ([step], [score])})
     _write(folder, "2.score", [_event(0, row), _event(0, _layout(tags, bands)), *final])
 
 

@@ -22,7 +22,11 @@ class Twin(PolicyAgent):
     algorithm: ClassVar[str]  # The name of the real one.
     # SB3's other arguments, and the keys of its `policy_kwargs`, with the only value that each may have here.
     FIXED: ClassVar[dict[str, Any]] = {"verbose": 0, "stats_window_size": 100, "tensorboard_log": None}
-    FIXED_POLICY: ClassVar[dict[str, Any]] = {"normalize_images": True, "features_extractor_kwargs": None}
+    FIXED_POLICY: ClassVar[dict[str, Any]] = {
+        "normalize_images": True,
+        "share_features_extractor": True,
+        "features_extractor_kwargs": None,
+    }
     POLICY_DEFAULTS: ClassVar[dict[str, Any]] = {"net_arch": None, "optimizer_kwargs": None}
     _REBUILT = (*PolicyAgent._REBUILT, "_network", "hidden", "initial_policy")
 
@@ -36,9 +40,13 @@ class Twin(PolicyAgent):
         seed: int | None,
         others: dict[str, Any],
     ) -> None:
+        if isinstance(env, str) and env in ("MlpPolicy", "MultiInputPolicy", "CnnPolicy"):
+            raise ValueError(f"a twin takes the env first and needs no {env!r}: {type(self).__name__}(env, ...)")
         if not isinstance(policy_kwargs, dict | None):
             raise ValueError(f"policy_kwargs must be a dict, not {policy_kwargs!r}")
         given = {key: getattr(value, "__name__", value) for key, value in (policy_kwargs or {}).items()}
+        if given.get("optimizer_class") == "Adam" and self.algorithm != "a2c":  # It is what they use anyway.
+            del given["optimizer_class"]
         rest = {name: value for name, value in (others | given).items() if name not in self.POLICY_DEFAULTS}
         for name, value in rest.items():
             usual = (self.FIXED | self.FIXED_POLICY).get(name, ...)
@@ -65,6 +73,7 @@ class Twin(PolicyAgent):
         """A twin with the model's hyperparameters, weights, optimiser and count of steps."""
         from agents.sb3 import conversion
 
+        model = getattr(model, "model", model)  # That of an `SB3Agent`.
         twin = cls(env, **conversion.arguments_of(model, cls), seed=checks.given(seed, getattr(model, "seed", None)))
         conversion.carry(model, twin, into_twin=True)
         return twin

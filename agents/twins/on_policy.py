@@ -124,6 +124,16 @@ class Learner(NamedTuple):
         for run in runs:
             self.critic.moved(run)
 
+    def abandon_episode(self) -> None:
+        """From Python, for a lone run: keep the rollout, as if a time limit had come one step before its last."""
+        rollout, last = self.rollout, int(self.rollout.length[0]) - 1
+        if last >= 0 and not rollout.ended[0, last]:
+            rollout.length[0] = last
+            if last and not rollout.ended[0, last - 1]:
+                value = self.critic.outputs_for(rollout.observation[0, last : last + 1])[0, 0, 0]
+                rollout.reward[0, last - 1] += self.gamma * value
+                rollout.ended[0, last - 1] = True
+
     def as_logged(self, losses: dict[str, float], updates: int) -> dict[str, float]:
         """From Python: the first run's losses under SB3's tags, with a Gaussian's deviation. Empty before any."""
         logged = {f"train/{name}": float(value) for name, value in losses.items() if math.isfinite(value)}
@@ -181,6 +191,9 @@ class OnPolicyTwin(Twin):
         checks.flag("ortho_init", self._network["ortho_init"])
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
+        """Only for a first update. Later calls go on filling one rollout."""
+        if self.has_updated:
+            return {}
         return Wait("n_steps", self.n_steps).shortened(budget, self.env, self.defaults, self.algorithm == "ppo")
 
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:

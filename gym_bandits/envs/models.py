@@ -18,7 +18,7 @@ def short_corridor() -> FiniteMDP:
     """Example 13.1: three cells that look alike. Action 0 goes left and 1 right, but the second cell swaps them."""
     moves = [(0, 1), (2, 0), (1, 3)]
     table = [[[(1, min(cell, 2), -1, cell == 3)] for cell in cells] for cells in moves]
-    return FiniteMDP.from_table(table, observations=[0, 0, 0], best_value=-6 - 4 * math.sqrt(2), picture=["S.."])
+    return FiniteMDP.from_table(table, observations=[0, 0, 0], best_value=-6 - 4 * math.sqrt(2), picture=["S⇄.G"])
 
 
 @environment
@@ -30,8 +30,8 @@ def grid_world(layout: str | Sequence[str] = ("GSSS", "SSSS", "SSSS", "SSSG"), s
 @environment
 def windy_gridworld(king_moves: bool = False, stochastic_wind: bool = False) -> FiniteMDP:
     """Example 6.5: the wind of the column that you leave pushes you up. Each step costs 1."""
-    rows = ["." * 10] * 3 + ["S......G.."] + ["." * 10] * 3
-    wind = np.tile([0, 0, 0, 1, 1, 1, 2, 2, 1, 0], len(rows))[:, None, None]
+    rows = ["...↑↑↑⇈⇈↑."] * 3 + ["S..↑↑↑⇈G↑."] + ["...↑↑↑⇈⇈↑."] * 3
+    wind = np.tile([".↑⇈".index(cell) for cell in rows[0]], len(rows))[:, None, None]
     gusts = np.array([-1, 0, 1] if checks.flag("stochastic_wind", stochastic_wind) else [0])
     steps = np.array(maps.MOVES[: 8 if checks.flag("king_moves", king_moves) else 4])
     moves = steps[None, :, None] - (wind + gusts * (wind > 0))[..., None] * [1, 0]
@@ -45,7 +45,8 @@ def chain(length: int = 6) -> FiniteMDP:
     state, action = np.indices((length, 4)).reshape(2, -1)
     target = np.where(action == state % 4, state + 1, state - 1)
     done = target == length
-    return FiniteMDP(state, action, np.ones(len(state)), target.clip(0, length - 1), done, done, picture=["." * length])
+    picture = ["S".ljust(length, ".") + "G"]
+    return FiniteMDP(state, action, np.ones(len(state)), target.clip(0, length - 1), done, done, picture=picture)
 
 
 @environment
@@ -56,7 +57,7 @@ def discount_trap() -> FiniteMDP:
         [[(1, 1, 3, True)], [(1, 2, 0, False)]],
         [[(1, 2, 3, True)], [(1, 2, 3, True)]],
     ]
-    return FiniteMDP.from_table(table, observations=[0, 0, 0], best_value=4.0, picture=["S.."])
+    return FiniteMDP.from_table(table, observations=[0, 0, 0], best_value=4.0, picture=["S..G"])
 
 
 @environment

@@ -9,6 +9,7 @@ from gym_bandits.exact.answers import (
     gradient,
     observation_values,
     optimal_value,
+    state_values,
     value,
 )
 from gym_bandits.exact.groups import group_moments
@@ -25,5 +26,6 @@ __all__ = [
     "model",
     "observation_values",
     "optimal_value",
+    "state_values",
     "value",
 ]

@@ -18,6 +18,13 @@ def value(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Any:
     return values.reshape(policy.shape[:-2])[()]
 
 
+def state_values(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Array:
+    """[state]: J, for an episode that starts there."""
+    policy = checks.distribution("policy", table(mdp, "policy", policy))
+    values = _solver(mdp).state_values(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
+    return np.asarray(values.reshape(*policy.shape[:-2], -1))
+
+
 def optimal_value(mdp: FiniteMDP, gamma: float = 1.0) -> float:
     """The best J of an agent that sees the state and the clock: an upper bound for every policy."""
     return float(_solver(mdp).optimal_value(mdp, checks.number("gamma", gamma, 0, 1)))

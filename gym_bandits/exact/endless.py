@@ -15,6 +15,16 @@ def value(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
     return np.array([mdp.start @ chain.values() if chain else -np.inf for chain in _chains(mdp, policies, gamma)])
 
 
+def state_values(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
+    values = np.empty((len(policies), mdp.state_count))
+    for index, policy in enumerate(policies):
+        taken = policy[mdp.observations[mdp.state], mdp.action]
+        live, stuck = _live_and_stuck(mdp, taken > 0, np.ones(mdp.state_count, bool), gamma)
+        doomed = can_reach(mdp, taken > 0, stuck)
+        values[index] = np.where(doomed, -np.inf, Chain(mdp, taken * mdp.probability, live & ~doomed, gamma).values())
+    return values
+
+
 def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array, Array]:
     totals, counts = np.zeros_like(policies), np.zeros(policies.shape[:2])
     for index, chain in enumerate(_chains(mdp, policies, gamma)):
@@ -58,11 +68,17 @@ def _chains(mdp: FiniteMDP, policies: Array, gamma: float) -> Iterator[Chain | N
         taken = policy[mdp.observations[mdp.state], mdp.action]
         if not np.array_equal(used, taken > 0):
             used = taken > 0
-            live = mdp.reachable_by(used) & can_reach(mdp, used, states_with(mdp, used & (mdp.reward != 0)))
-            stuck = trapped(mdp, used, live) & (gamma == 1)
-            if (mdp.reward[used & stuck[mdp.state]] > 0).any():
-                raise ValueError(f"this policy {_UNBOUNDED}")
+            live, stuck = _live_and_stuck(mdp, used, mdp.reachable_by(used), gamma)
         yield None if stuck.any() else Chain(mdp, taken * mdp.probability, live, gamma)
+
+
+def _live_and_stuck(mdp: FiniteMDP, used: Array, among: Array, gamma: float) -> tuple[Array, Array]:
+    """The states that can still meet a reward, and those of them that lose for ever."""
+    live = among & can_reach(mdp, used, states_with(mdp, used & (mdp.reward != 0)))
+    stuck = trapped(mdp, used, live) & (gamma == 1)
+    if (mdp.reward[used & stuck[mdp.state]] > 0).any():
+        raise ValueError(f"this policy {_UNBOUNDED}")
+    return live, stuck
 
 
 def _action_values(mdp: FiniteMDP, values: Array, gamma: float) -> Array:

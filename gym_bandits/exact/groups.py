@@ -3,6 +3,7 @@
 The weights depend only on how many episodes of each return and length the group holds. So sum over those counts.
 """
 
+import inspect
 import math
 from collections.abc import Callable, Iterator
 from itertools import chain, combinations_with_replacement
@@ -132,7 +133,7 @@ class _Counts(NamedTuple):
         return weighted.sum(0), (weighted * totals / np.maximum(self.counts[:, own], 1)).sum(0), weighted.T @ totals
 
 
-def weights_of(weigh: Weigh, rewards: Array, lengths: Array) -> Array:
+def weights_of(weigh: Weigh, rewards: Array, lengths: Array, must_be_finite: bool = True) -> Array:
     """[group, episode], from a function that someone else wrote."""
     weights, name = np.empty(rewards.shape), _name_of(weigh)
     with np.errstate(all="ignore"):
@@ -140,7 +141,7 @@ def weights_of(weigh: Weigh, rewards: Array, lengths: Array) -> Array:
             if np.shape(given := weigh(*group)) != rewards.shape[1:]:
                 raise ValueError(f"{name} must return a number for each of {rewards.shape[1]} episodes, not {given!r}")
             weights[place] = given
-    if (wrong := ~np.isfinite(weights).all(1)).any():
+    if must_be_finite and (wrong := ~np.isfinite(weights).all(1)).any():
         first = wrong.argmax()
         raise ValueError(f"{name} gave {weights[first]} for rewards {rewards[first]} and lengths {lengths[first]}")
     return weights
@@ -148,17 +149,20 @@ def weights_of(weigh: Weigh, rewards: Array, lengths: Array) -> Array:
 
 def require_even_handed(weigh: Weigh, size: int) -> None:
     """Groups are weighed once, in one order, so the weights must follow from the episodes alone."""
-    if not callable(weigh):
-        raise ValueError(f"weigh must be a function of (rewards, lengths), not {weigh!r}")
+    try:
+        inspect.signature(weigh).bind("rewards", "lengths")
+    except (TypeError, ValueError):
+        raise ValueError(f"an advantage or weigh must be a function of (rewards, lengths), not {weigh!r}") from None
     rng = np.random.default_rng(0)
     rewards, lengths = 1.0 * rng.integers(2, size=(16, size)), rng.integers(1, 5, (16, size))
     rewards[:, 0], rewards[:, -1] = 0, 1
     shuffled = np.arange(16)[:, None], rng.random(rewards.shape).argsort()
-    weights = weights_of(weigh, rewards, lengths)
-    if not np.allclose(weights_of(weigh, rewards[shuffled], lengths[shuffled]), weights[shuffled], 1e-5, 1e-6):
+    # These rewards are invented, so the function need not have a finite answer for them.
+    weights, again = (weights_of(weigh, rewards[order], lengths[order], False) for order in ((), shuffled))
+    if not np.allclose(again, weights[shuffled], 1e-5, 1e-6, equal_nan=True):
         raise ValueError(
-            f"{_name_of(weigh)} must give an episode the same number wherever it stands in its "
-            "group, with no random draws and no memory of earlier groups"
+            f"{_name_of(weigh)} must give an episode the same number wherever it stands in its group. "
+            "So it must treat ties alike, with no random draws and no memory of earlier groups"
         )
 
 

@@ -57,6 +57,11 @@ def value(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
     return values
 
 
+def state_values(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
+    model = _transitions(mdp, gamma)
+    return np.concatenate([_values(mdp, model, batch, greedy=False).T for _, batch in _batches(mdp, policies)])
+
+
 def optimal_value(mdp: FiniteMDP, gamma: float) -> float:
     return float(_start_value(mdp, _transitions(mdp, gamma), np.empty((0, 0, 1)), greedy=True)[0])
 
@@ -96,11 +101,16 @@ def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array
 
 
 def _start_value(mdp: FiniteMDP, model: Transitions, policies: Array, greedy: bool) -> Array:
+    # A running sum adds in one order whatever the batch's size, so a policy's value does not depend on its company.
+    return np.asarray((mdp.start[:, None] * _values(mdp, model, policies, greedy)).cumsum(0)[-1])
+
+
+def _values(mdp: FiniteMDP, model: Transitions, policies: Array, greedy: bool) -> Array:
+    """[state, policy]"""
     layers, scratch = np.zeros((2, mdp.state_count, policies.shape[2])), np.empty(policies.shape[2])
     for steps in _stretches(mdp, policies):
         _sweep_back(model, policies, layers, steps, greedy, scratch)
-    # A running sum adds in one order whatever the batch's size, so a policy's value does not depend on its company.
-    return np.asarray((mdp.start[:, None] * layers[(mdp.limit or 0) % 2]).cumsum(0)[-1])
+    return np.asarray(layers[(mdp.limit or 0) % 2])
 
 
 def _stretches(mdp: FiniteMDP, policies: Array) -> Iterator[int]:

@@ -7,7 +7,18 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import GRPO, UCB, ActorCritic, BanditAgent, FastA2C, GradientBandit, OnlineAgent, Reinforce, check_bias
+from agents import (
+    GRPO,
+    UCB,
+    ActorCritic,
+    BanditAgent,
+    ExactGradient,
+    FastA2C,
+    GradientBandit,
+    OnlineAgent,
+    Reinforce,
+    check_bias,
+)
 from agents.policies.softmax import choose, softmax
 from gym_bandits import exact
 from gym_bandits.exact import answers
@@ -20,7 +31,7 @@ def bandit():
 
 
 def assert_unbiased(check):
-    assert str(check).startswith("Unbiased") and not check.biased
+    assert str(check).startswith("Unbiased") and check.unbiased and not check.biased
     assert check.standard_error.max() < 0.1 * np.abs(check.gradient).max()  # So a real bias would have shown.
 
 
@@ -108,6 +119,15 @@ def test_plain_python():
     backwards = check_bias(Plain(bandit(), sign=-1), 1000)
     assert (backwards.is_aligned, backwards.cosine) == (False, pytest.approx(-1, abs=0.01))
     assert "another direction" in str(check_bias(Plain(bandit(), sign=0), 1000))
+
+
+def test_a_verdict_claims_no_more_than_the_samples_show():
+    faint = check_bias(Reinforce("FrozenLake8x8-v1"), 1000, warm_up=0)
+    assert str(faint).startswith("Cannot tell") and not (faint.biased or faint.unbiased or faint.is_aligned)
+    short = check_bias(ActorCritic("FrozenLake-v1"), 5000)
+    assert short.biased and not short.is_aligned and "right direction" not in str(short) and "warm_up" in str(short)
+    exact_ascent = check_bias(ExactGradient(bandit()), 3000, warm_up=0)  # Its step is its own choice.
+    assert exact_ascent.unbiased and str(exact_ascent).startswith("The right direction, at a cosine of 1 and 0.1")
 
 
 class ChosenOnlyKernel(NamedTuple):

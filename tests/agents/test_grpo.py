@@ -2,6 +2,7 @@
 
 import random
 import sys
+from dataclasses import dataclass
 
 import gymnasium as gym
 import numpy as np
@@ -146,6 +147,19 @@ def test_a_users_function_trains_as_the_built_in_one_does():
     np.testing.assert_allclose(mine.agent(0).preferences, ours.agent(0).preferences, atol=1e-6)
 
 
+def test_any_callable_serves_on_the_rewards_that_it_is_meant_for():
+    @dataclass
+    class LogRatio:
+        power: float
+
+        def __call__(self, rewards, lengths):
+            return self.power * (np.log(rewards) - np.log(rewards).mean())
+
+    assert GRPO("CartPole-v1", advantage=LogRatio(2), seed=0).learn(1000).has_updated
+    with pytest.raises(ValueError, match=r"function of \(rewards, lengths\)"):
+        GRPO("TokenTree-v0", advantage=lambda rewards: rewards)
+
+
 def test_an_error_in_a_users_function_comes_out_as_it_is():
     def fussy(rewards, lengths):
         return rewards * (1 / int(rewards.sum()))
@@ -164,7 +178,7 @@ def test_a_users_function_goes_by_name_and_a_saved_file_never_imports_it(tmp_pat
     (tmp_path / "my_advantage.py").write_text("def centred(rewards, lengths):\n    return rewards - rewards.mean()\n")
     assert cli.main(["gradients", "--env", "TokenTree-v0", "--advantage", "my_advantage:centred"]) == 0
     figures = {line.split("|")[0].strip(): line.split("|")[1:] for line in capsys.readouterr().out.splitlines()}
-    assert figures["centred, token"] == figures["dr_grpo, token"]
+    assert figures["my_advantage:centred, token"] == figures["dr_grpo, token"]
     arguments = {"advantage": "my_advantage:centred"}
     result = train("grpo", "TokenTree-v0", agent_kwargs=arguments, runs=2, steps=200, logdir="runs")
     assert load_result(result.folder)["grpo"].agent(0).advantage is sys.modules["my_advantage"].centred

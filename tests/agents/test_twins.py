@@ -11,8 +11,9 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from scipy import stats
 from stable_baselines3 import A2C, DQN, PPO
 
-from agents import Entrant, FastA2C, FastDQN, FastPPO, compare, load, load_result, resume, train
+from agents import Entrant, FastA2C, FastDQN, FastPPO, SB3Agent, compare, evaluate, load, load_result, resume, train
 from agents.core import kernel_state
+from agents.core.budget import Budget
 from agents.experiments.results import summary
 from agents.sb3 import settings
 from gym_bandits import exact
@@ -195,3 +196,28 @@ def test_the_real_one_is_tuned_through_its_twin_where_the_env_is_compiled(tmp_pa
     assert {
         one.entrant.agent for one in compare([entrant], wrapped, steps=5, tuned=True, workers=1).search.values()
     } == {"a2c"}
+
+
+@pytest.mark.parametrize(("episodes", "fitted"), [(300, {}), (40, {"n_steps": 20})])
+def test_a_budget_in_episodes_shortens_a_rollout_only_if_they_would_not_fill_it(episodes, fitted):
+    """A random policy lasts 22 steps."""
+    for agent in (FastPPO("CartPole-v1"), SB3Agent("CartPole-v1", "ppo")):
+        assert agent.fitted_to(Budget(episodes, True)) == fitted
+
+
+def test_learning_in_pieces_between_evaluations_keeps_the_rollout():
+    agent = FastPPO("CartPole-v1", n_epochs=1, seed=0).learn(2048)
+    for _ in range(21):
+        evaluate(agent, agent.env, episodes=1)
+        agent.learn(200)
+    assert agent.kernel.updates[0] == 3  # Each evaluation costs the rollout one step at most.
+
+
+def test_an_abandoned_episode_is_bootstrapped():
+    agent = FastA2C("Chain-v0", policy="table", gamma=0.5)
+    agent.kernel.learner.critic.parameters[0, :, 0] = np.arange(6)
+    for state in (1, 2, 3):
+        agent.update(state, 0, 1.0, state + 1, False, False)
+    agent.abandon_episode()
+    kept = agent.get_state()["kernel"]
+    assert (kept["rollout.reward"].tolist(), kept["rollout.ended"].tolist()) == ([1, 2.5], [False, True])

@@ -58,6 +58,8 @@ def _axes(agent: Any, budget: Budget) -> list[Axis]:
             if agent.policy == "mlp":
                 return [step, Axis("episodes_per_update", 1 + (agent.baseline == "leave_one_out"), 32, is_count=True)]
             return [step, Axis("value_step_size", 3e-4, 1)] if agent.baseline == "value" else [step]
+        case "q-learning" | "sarsa":
+            return [Axis("step_size", 0.01, 1), Axis("epsilon", 0.02, 0.8)]
         case "grpo":
             return [Axis("step_size", 1e-4, 3) if agent.optimizer == "adam" else Axis("step_size", 1e-3, 1000)]
         case "ppo":

@@ -23,6 +23,7 @@ from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams, run_seeds
 
 _MOST_UNITS = 128
+_SAMPLED_RUNS = 20  # That keep their own curves. Fewer, where a curve has over 1,000 points.
 _BLOCK_BYTES = 2**25
 
 
@@ -150,7 +151,8 @@ def side_by_side(jobs: list[Job], score: str | None, evaluation_episodes: int | 
     has_no_model = bool(inspection.why_no_model(example.env)) and not example.is_bandit
     evaluates = evaluation_episodes is not None or score == "evaluated_return" or has_no_model
     shared = {"score": score, "evaluates": evaluates, "evaluation_episodes": evaluation_episodes}
-    single_runs = max((len(job.runs) for job in jobs if len(job.runs) < ENOUGH), default=0)
+    single_runs = max((len(job.runs) for job in jobs if len(job.runs) < ENOUGH), default=1)
+    single_runs = max(single_runs, min(_SAMPLED_RUNS, _SAMPLED_RUNS * 1000 // jobs[0].points))
     most = max(job.exact_point_count for job in jobs)
 
     def exact_points(job: Job) -> int:

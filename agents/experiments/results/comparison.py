@@ -68,5 +68,11 @@ class Comparison(Printable, Mapping[str, Result]):
 
         return panels.plot([*self.values()], tag, ax)
 
+    def plot_scores(self, ax: Any = None) -> Any:
+        """Draw how each agent's scores are spread over its runs."""
+        from agents.experiments.results import panels
+
+        return panels.plot_scores([*self.values()], ax)
+
     def tables(self) -> list[Table]:
         return summary.tables([*self.values()], self.failures)

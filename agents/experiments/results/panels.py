@@ -14,7 +14,8 @@ from agents.report import plots
 from gym_bandits import checks
 from gym_bandits.checks import Array
 
-_AXIS_LABELS = {
+_DRAWN_RUNS = 40
+AXIS_LABELS = {
     "online/reward": "reward per step",
     "online/return": "return per episode",
     "online/optimal_action": "optimal action",
@@ -39,10 +40,30 @@ def plot(results: Sequence[Runs], tag: str | None, ax: Any) -> Any:
     )
 
 
+def plot_runs(result: Runs, tag: str | None, ax: Any) -> Any:
+    tag = checks.given(tag, "exact/value" if "exact/value" in result.tags else main_tags([result])[0])
+    x, runs = result.run_curves(tag)
+    panel = _panel([result], tag, {})
+    label = f"{result.shown_label}: the mean of {result.runs:,} runs, and {min(len(runs), _DRAWN_RUNS)} of them"
+    line = panel.lines[0]._replace(
+        label=label, band=None, runs=[np.c_[x, run][np.isfinite(run)] for run in runs[:_DRAWN_RUNS]]
+    )
+    return plots.draw(plots.new_axes(ax), panel._replace(lines=[line]), legend=True)
+
+
+def plot_scores(results: Sequence[Runs], ax: Any) -> Any:
+    return plots.draw(plots.new_axes(ax), _spread(results))
+
+
+def scores_png(results: Sequence[Runs]) -> bytes:
+    experiment, size = results[0].experiment, (8, min(60, 1.6 + 0.75 * len(results)))
+    return plots.grid_png([("", [_spread(results)])], experiment.title or name_of(experiment.env), size)
+
+
 def curves_png(results: Sequence[Runs]) -> bytes:
     """A few runs of real SB3 are drawn over their twin's band, and leave the others to show all their runs."""
     experiment, reals = results[0].experiment, summary.reals_by_twin(results)
-    drawn = [result for result in results if not any(result is real for real in reals.values())]
+    drawn = without_reals(results)
     rows = [
         (
             _caption(group, bool(reals)),
@@ -51,6 +72,12 @@ def curves_png(results: Sequence[Runs]) -> bytes:
         for group in summary.groups(drawn)
     ]
     return plots.grid_png(rows, experiment.title or name_of(experiment.env))
+
+
+def without_reals(results: Sequence[summary.SomeRuns]) -> list[summary.SomeRuns]:
+    """Leaving out the few runs of real SB3 that a twin speaks for."""
+    reals = summary.reals_by_twin(results).values()
+    return [result for result in results if not any(result is real for real in reals)]
 
 
 def main_tags(results: Sequence[Runs]) -> list[str]:
@@ -71,6 +98,12 @@ def main_tags(results: Sequence[Runs]) -> list[str]:
 
 def _style(result: Runs) -> int:
     return [entrant.label for entrant in result.experiment.agents].index(result.label)
+
+
+def _spread(results: Sequence[Runs]) -> plots.Spread:
+    score = summary.score_of(results)
+    rows = [plots.Scores(result.shown_label, _style(result), result.scores(score)) for result in results]
+    return plots.Spread(rows, f"{score.replace('_', ' ')} of each run")
 
 
 def _ranking(group: Sequence[Runs]) -> plots.Ranking:
@@ -97,7 +130,7 @@ def _panel(group: Sequence[Runs], tag: str, reals: dict[str, Runs]) -> plots.Pan
     return plots.Panel(
         lines=lines,
         xlabel=experiment.budget.unit,
-        ylabel=_AXIS_LABELS[tag] + left_out,
+        ylabel=AXIS_LABELS[tag] + left_out,
         optimum=next((optimum for optimum in optima if np.isfinite(optimum)), None),
         is_share=tag in ("online/optimal_action", "online/truncated", "exact/stuck"),
         top=1.02 if tag == "online/optimal_action" else None,

@@ -30,7 +30,7 @@ class Result(Runs, Printable):
         """
         run = checks.integer("run", run, 0, self.runs - 1)
         if not run and (saved := self.outcome.saved_agent()):
-            return loading.from_bytes(saved, self._first_env() if env is None else env)
+            return loading.from_bytes(saved, self.first_env() if env is None else env)
         figures = {name: values[run] for name, values in self.per_run.items()}
         agent = playing.replay(self.job(), self.outcome.runs[run], figures)
         return agent if env is None else loading.from_bytes(agent.to_bytes(), env)
@@ -44,10 +44,21 @@ class Result(Runs, Printable):
 
         return panels.plot([self], tag, ax)
 
+    def plot_runs(self, tag: str | None = None, ax: Any = None) -> Any:
+        """Draw the first runs one by one, with the mean of all."""
+        from agents.experiments.results import panels
+
+        return panels.plot_runs(self, tag, ax)
+
+    def plot_scores(self, ax: Any = None) -> Any:
+        from agents.experiments.results import panels
+
+        return panels.plot_scores([self], ax)
+
     def tables(self) -> list[Table]:
         return summary.tables([self], {})
 
-    def _first_env(self) -> Env:
+    def first_env(self) -> Env:
         if self.outcome.env:
             return self.outcome.env
         problem, run, digest = self.experiment.problem(may_import=False), self.outcome.runs.start, self.outcome.problem

@@ -79,6 +79,13 @@ class Runs:
             band = np.fmax(mean - margin, lowest), np.fmin(mean + margin, highest)
         return Curve(x.astype(np.int64), mean, *np.where(count > 1, band, np.nan))
 
+    def run_curves(self, tag: str) -> tuple[Array, Array]:
+        """x, and [run, point] for the first 20 runs, or for `exact/value` the first 1,000. A gap is NaN."""
+        tag, kept = checks.choice("tag", tag, self.tags), self.outcome.singles | self.outcome.sample
+        if tag not in kept:
+            raise ValueError("version 0.1.0 kept no curves of single runs; run the folder's experiment.toml again")
+        return self.outcome.curves[tag][0].astype(np.int64), kept[tag]
+
     def scores(self, name: str) -> Array:
         """A per-run figure, for ranking. A run that has none, having finished no episode, ranks last."""
         return np.where(np.isnan(self.per_run[name]), -np.inf, self.per_run[name])

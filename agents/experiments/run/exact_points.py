@@ -28,14 +28,17 @@ class ExactPoints:
         self._figures: list[dict[str, Array]] = []
         self.diverged: Any = np.False_
 
-    def take(self) -> None:
+    def take(self) -> dict[str, Any]:
+        """Gives the first run's policy, and a bandit's means."""
         policies = np.ascontiguousarray(self._policies())
         if not np.isfinite(policies.sum()):
             self.diverged = self.diverged | ~np.isfinite(policies).all((1, 2))
             policies = np.where(self.diverged[:, None, None], 1 / policies.shape[2], policies)
-        self._pending.append((policies, self._kernel().means.copy() if self._instance.is_bandit else None))
+        means = self._kernel().means.copy() if self._instance.is_bandit else None
+        self._pending.append((policies, means))
         if len(self._pending) * policies.size > _PENDING_CELLS:
             self._work_out()
+        return {"policy": policies[0].copy()} | ({} if means is None else {"means": means[0].copy()})
 
     def series(self) -> dict[str, Array]:
         """By tag: [point, run]."""

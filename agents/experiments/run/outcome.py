@@ -21,7 +21,9 @@ class Outcome:
     per_run: dict[str, Array]
     seconds: float
     singles: dict[str, Array] = field(default_factory=dict)  # By tag, [run, point]: the curves of the first few runs.
+    sample: dict[str, Array] = field(default_factory=dict)  # The same for `exact/value`, of many more runs.
     # The rest belongs to the first run.
+    frames: dict[str, Array] = field(default_factory=dict)  # At a few points: the clock, policy and a bandit's means.
     losses: dict[str, Array] = field(default_factory=dict)  # [2, point]: the clock and the value.
     agent: bytes | Agent = b""  # Saving takes longer than a small experiment, so it waits.
     problem: str = ""  # A digest, where a user's code made the env.
@@ -49,6 +51,7 @@ class Outcome:
             per_run=_stacked([part.per_run for part in parts]),
             seconds=sum(part.seconds for part in parts),
             singles=_stacked([part.singles for part in parts if part.singles]),
+            sample=_stacked([part.sample for part in parts if part.sample]),
         )
 
 

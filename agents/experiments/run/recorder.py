@@ -14,6 +14,9 @@ from agents.experiments.run.exact_points import ExactPoints
 from agents.experiments.run.outcome import Outcome, Points, points_of
 from gym_bandits.checks import Array
 
+_FRAMES, _MOST_FRAME_CELLS = 4, 10_000
+_SAMPLED_RUNS = 1000
+
 
 class Recorder:
     """Whoever plays calls `stop` when the clock reads each of `stops`. `ExactPoints` explains the two functions."""
@@ -35,6 +38,10 @@ class Recorder:
         self._runs, self._budget, self._is_bandit = runs, budget, instance.is_bandit
         self._halfway = np.zeros((2, len(runs)))  # Reward and steps.
         self._exact = ExactPoints(instance, policies, kernel, job.logs_responses) if self._exact_stops else None
+        every = -(-len(self._exact_stops) // _FRAMES)
+        self._frame_stops = self._exact_stops[::-every] if every and runs.start == job.runs.start else []
+        self._frames: list[dict[str, Any]] = []
+        self._sampled = len(range(runs.start, min(runs.stop, job.runs.start + _SAMPLED_RUNS)))
         self._tape: list[tuple[float, bool, bool, float]] = []
         self._losses: dict[str, list[tuple[int, float]]] = {}
         self.began = time.perf_counter()
@@ -48,7 +55,8 @@ class Recorder:
         if clock == self._budget.amount // 2:
             self._halfway[:] = self.tally.reward.now, self.step.steps
         if self._exact and clock in self._exact_stops:
-            self._exact.take()
+            frame: dict[str, Any] = self._exact.take() | {"clock": clock}
+            self._frames += [frame] if clock in self._frame_stops and frame["policy"].size <= _MOST_FRAME_CELLS else []
 
     def note_losses(self, clock: int, losses: dict[str, float]) -> None:
         for tag, value in losses.items():
@@ -79,14 +87,17 @@ class Recorder:
         per_run["never_updated"] = ~(per_run["diverged"] | updated)
         if best_value is not None:
             per_run["best_value"] = np.broadcast_to(best_value, len(self._runs))
+        sample = {}
         if self._exact:
             series = self._exact.series()
+            sample = {"exact/value": series["exact/value"].T[: self._sampled].copy()} if self._sampled else {}
             curves |= {tag: self._curve(points) for tag, points in series.items()}
             singles |= {tag: points.T[: self._singles].copy() for tag, points in series.items()}
             per_run["final_value"] = series["exact/value"][-1]
         singles = {tag: singles[tag] for tag in curves if self._singles}
         losses = {tag: np.array(points).T for tag, points in self._losses.items()}
-        return Outcome(self._runs, curves, per_run, time.perf_counter() - self.began, singles, losses)
+        frames = {name: np.array([frame[name] for frame in self._frames]) for name in next(iter(self._frames), ())}
+        return Outcome(self._runs, curves, per_run, time.perf_counter() - self.began, singles, sample, frames, losses)
 
     def _curve(self, values: Array) -> Array:
         """Over the runs whose value is finite. One at −inf would hide all the others."""

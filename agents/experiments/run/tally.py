@@ -135,9 +135,8 @@ class Tally(NamedTuple):
             squares = reorderable_add(squares, (values[run] - shift) ** 2)
             depth, height = maximum(depth, -values[run]), maximum(height, values[run])
         _accumulate(sums, shift, len(runs), total, squares, -depth, height)
-        if runs.start < self.singles.shape[2]:
-            for run in runs:
-                self.keep(point, tag, run, values[run])
+        for run in range(np.int64(runs.start), np.minimum(np.int64(runs.stop), self.singles.shape[2])):
+            self.keep(point, tag, run, values[run])
 
     def add_one(self, point: int, tag: int, run: int, value: float) -> None:
         sums = self.sums[point, tag]
@@ -162,7 +161,7 @@ class Tally(NamedTuple):
 
     def single_curves(self) -> dict[str, Array]:
         """For each tag: [run, point]."""
-        curves = self.singles.transpose(1, 2, 0).copy()
+        curves = self.singles.transpose(1, 2, 0)
         if self.is_bandit:
             curves[_RECENT_LENGTH], curves[_RETURN] = 1, curves[_REWARD]
         return dict(zip(TAGS, curves, strict=True))

@@ -55,7 +55,7 @@ def serving(logdir, runs):
                 return json.load(opener.open(f"{address}/data/plugin/{route}?{urllib.parse.urlencode(query)}"))
 
             deadline = time.monotonic() + 60
-            while sum("comparison/final_score" in tags for tags in ask("scalars/tags").values()) < runs:
+            while sum("summary/final_score" in tags for tags in ask("scalars/tags").values()) < runs:
                 assert time.monotonic() < deadline
                 time.sleep(0.1)
             yield ask
@@ -96,7 +96,7 @@ def test_the_hparams_tab_has_every_agents_columns_and_score(result, ask):
         g["hparams"]["agent"]: m["value"]
         for g in groups
         for m in g["metricValues"]
-        if m["name"]["tag"] == "comparison/final_score"
+        if m["name"]["tag"] == "summary/final_score"
     }
     assert scores == pytest.approx({r.label: r.per_run["mean_reward"].mean() for r in result.groups()[0]})
 

@@ -1,0 +1,1 @@
+"""Pictures of one agent: its policy, the landscape that it climbs, and its learning as it goes."""
