@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bounds wheel results bench lock
+.PHONY: run test lint bounds wheel results images course bench lock
 
 .venv/installed: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -28,6 +28,13 @@ wheel: .venv/installed
 
 results: .venv/installed
 	$(BIN)/python -m scripts.results
+
+images: .venv/installed
+	$(BIN)/python -m scripts.images
+
+course: .venv/installed
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable ".[course]"
+	$(BIN)/jupyter lab --ip 127.0.0.1 --ServerApp.root_dir . --ContentsManager.preferred_dir docs/course
 
 bench: .venv/installed
 	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable ".[bench]"

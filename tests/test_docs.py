@@ -4,12 +4,13 @@ import re
 import shlex
 from pathlib import Path
 
+import jupytext
 import pytest
 
 from tests.helpers import python
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -35,5 +36,12 @@ def test_the_examples_run(page, tmp_path):
 def test_links_and_named_tests_exist(page):
     text = page.read_text("utf-8")
     assert [link for link in re.findall(r"\]\((?!https:)([^)#]+)", text) if not (page.parent / link).exists()] == []
-    derivations = (ROOT / "tests" / "agents" / "test_derivations.py").read_text("utf-8")
-    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in derivations] == []
+    tests = "".join(file.read_text("utf-8") for file in (ROOT / "tests").rglob("test_*.py"))
+    assert [name for name in re.findall(r"`(test_\w+)`", text) if f"def {name}(" not in tests] == []
+
+
+@pytest.mark.parametrize("page", sorted((ROOT / "docs" / "course").glob("[0-9]*.md")), ids=lambda page: page.name)
+def test_a_lesson_opens_as_a_notebook_with_the_same_code(page):
+    notebook = jupytext.read(page)
+    assert [cell.source + "\n" for cell in notebook.cells if cell.cell_type == "code"] == blocks(page, "python")
+    assert notebook.metadata.kernelspec.name == "python3"

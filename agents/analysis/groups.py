@@ -100,7 +100,7 @@ def usual_estimators(group_size: int, own: Sequence[Any] = ()) -> dict[str, Weig
     pairs = _USUAL + [(advantage, aggregate) for advantage in own for aggregate in ("sum", "sequence", "token")]
     k = min(4, group_size)
     labels = [f"pass@{k}" if advantage == "pass_at_k" else name_of(advantage) for advantage, _ in pairs]
-    return {f"{label}, {pair[1]}": GroupWeights(*pair, k) for label, pair in zip(labels, pairs, strict=True)}
+    return {f"{label}, {pair[1]}": GroupWeights(pair[0], pair[1], k) for label, pair in zip(labels, pairs, strict=True)}
 
 
 def one_choice(wrong_length: int = 1) -> FiniteMDP:

@@ -100,7 +100,7 @@ def _draw_triangle(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], gamma: floa
         ax.text(*place, f"action {action}: {value:.3g}", ha="center", va="center", size=11)
     for style, (label, runs) in enumerate(paths.items()):
         colour, places = _PATH_COLOURS[style % len(_PATH_COLOURS)], runs @ _CORNERS
-        lines = ax.plot(*places.T, color=colour, linewidth=2 if len(runs) == 1 else 1, alpha=0.85)
+        lines = ax.plot(*places.T, color=colour, linewidth=2.2 if len(runs) == 1 else 0.9, alpha=0.85)
         lines[0].set_label(plots.plain(label))
         ax.plot(*places[0, 0], "o", color=colour, markerfacecolor="white", markersize=8)
         ax.plot(*places[:, -1].T, "o", color=colour, markersize=5)

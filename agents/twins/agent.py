@@ -65,8 +65,8 @@ class Twin(PolicyAgent):
 
     @classmethod
     def accepted_arguments(cls) -> list[str]:
-        own = constructors.accepted_arguments(cls) if cls is not Twin else ["env"]
-        return list(dict.fromkeys([*own, *cls.FIXED, "device"]))
+        own = constructors.accepted_arguments(cls)
+        return [name for name in dict.fromkeys([*own, *cls.FIXED, "device"]) if name != "others"]
 
     @classmethod
     def from_sb3(cls, model: Any, env: Env | str, seed: int | None = None) -> Self:

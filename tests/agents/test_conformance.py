@@ -113,7 +113,7 @@ def test_a_reload_has_the_same_policy(name, tmp_path):
     [(name, "KArmedDrifting-v0") for name in (*OURS, "plain")]
     + [
         (name, env_id)
-        for name in ("reinforce", "actor-critic", "neural")
+        for name in ("reinforce", "actor-critic", "neural", "sarsa")
         for env_id in ("FrozenLake-v1", "Blackjack-v1")
     ]
     + [

@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from agents import GradientBandit, Reinforce, check_bias, train
+from agents import GradientBandit, QLearning, Reinforce, Sarsa, check_bias, train
 from agents.analysis.estimators import sample_estimates
 from agents.core.budget import Budget
 from agents.core.loop import Loop, LoopSettings, NoRecorder, Step
+from agents.estimators.advantages import generalised_advantages
 from agents.gradient_bandit import preference_change
 from agents.policies import score
 from gym_bandits import FiniteMDP, exact
@@ -208,3 +209,23 @@ def test_the_level_of_the_bias_check_with_rare_states_and_rare_rewards(chance):
     checks = [check_bias(agent, 10_000, 0, seed) for seed in range(150)]
     assert sum(check.biased for check in checks) < 3
     assert checks[0].unknown.tolist() == [[False, False], [chance < 0.1] * 2]
+
+
+@given(seeds, gammas)
+def test_gae_runs_from_one_step_to_the_whole_return(seed, gamma):
+    rewards, values = np.random.default_rng(seed).normal(size=(2, 6))
+    ended, one_step, whole = np.arange(6) == 5, np.zeros(6), np.zeros(6)
+    generalised_advantages(rewards, ended, values, 99.0, gamma, 0.0, one_step)
+    generalised_advantages(rewards, ended, values, 99.0, gamma, 1.0, whole)
+    np.testing.assert_allclose(one_step, rewards + gamma * np.append(values[1:], 0) - values)
+    np.testing.assert_allclose(whole, [rewards[t:] @ gamma ** np.arange(6 - t) - values[t] for t in range(6)])
+
+
+@pytest.mark.parametrize(("cls", "first"), [(QLearning, 0.5 * (1 + 0.9 * 8)), (Sarsa, 0.5 * (1 + 0.9 * 2))])
+def test_q_learning_looks_to_the_best_action_and_sarsa_to_the_next(cls, first):
+    agent = cls("Chain-v0", step_size=0.5, epsilon=0, gamma=0.9)
+    agent.values[1], agent.values[2] = [8, 2, 0, 0], [0, 0, 4, 0]
+    agent.update(0, 0, 1.0, 1, False, False)
+    agent.update(1, 1, 3.0, 2, False, True)  # A time limit still looks ahead,
+    agent.update(2, 2, 1.0, 1, True, False)  # and an end does not.
+    assert agent.values[[0, 1, 2], [0, 1, 2]] == pytest.approx([first, 0.5 * (2 + 3 + 0.9 * 4), 0.5 * (4 + 1)])

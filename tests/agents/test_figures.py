@@ -1,9 +1,10 @@
 """The book's figures, against values computed apart from this library from 40,000 runs."""
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import train
+from agents import ExactGradient, train
 from tests.helpers import SIGMAS
 
 RUNS = 20_000
@@ -75,3 +76,22 @@ def test_figures_13_1_and_13_2(arguments, early, late):
     finished = per_run(1000)
     assert_median_is(finished["final_return"], late)
     assert (finished["final_value"] < -100).mean() < 0.01
+
+
+def test_example_6_6():
+    """The reference has 4,000 runs, whose deviation is 7."""
+    arguments, runs = {"step_size": 0.5, "epsilon": 0.1, "gamma": 1}, 600
+    options = {"runs": runs, "episodes": 500, "agent_kwargs": arguments, "exact_points": 1}
+    q_learning, sarsa = (train(name, "CliffWalking-v1", **options).per_run for name in ("q-learning", "sarsa"))
+    margin = SIGMAS * np.sqrt(1 / runs + 1 / 4000)
+    assert q_learning["final_return"].mean() == pytest.approx(-50.1, abs=7 * margin + 0.05)
+    assert sarsa["final_return"].mean() == pytest.approx(-27.1, abs=7 * margin + 0.05)
+    np.testing.assert_allclose(q_learning["final_value"], -13)
+    assert np.median(sarsa["final_value"]) == pytest.approx(-17)
+    assert np.isneginf(sarsa["final_value"]).mean() == pytest.approx(0.18, abs=0.39 * margin + 0.005)
+
+
+@pytest.mark.parametrize(("start", "steps"), [([0.05, 0.01, 0.94], 56), ([0.01, 0.05, 0.94], 7689)])
+def test_the_plateau_of_mei_et_al(start, steps):
+    agent = ExactGradient(gym.make("KArmed-v0", means=[1, 0.9, 0.1]), 0.4, initial_policy=start)
+    assert agent.learn(steps - 1).policy_table()[0, 0] < 0.9 < agent.learn(1).policy_table()[0, 0]

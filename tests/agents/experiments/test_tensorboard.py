@@ -112,3 +112,18 @@ def test_sweeps_keep_their_own_rows_and_every_column_sorts(tmp_path):
             request["colParams"] = [{"hparam": column["name"], "order": "ORDER_ASC"}]
             groups = ask("hparams/session_groups", request=json.dumps(request))["sessionGroups"]
             assert [len(group["sessions"]) for group in groups] == [1] * 12
+
+
+def test_what_opens_first_is_the_comparison_on_this_env(ask):
+    tags = sorted(ask("scalars/tags")["ucb"])
+    assert tags[0].startswith("comparison on KArmed-v0/") and len(ask("scalars/scalars", run="ucb", tag=tags[0])) > 1
+
+
+def test_the_runs_values_and_the_first_runs_policy_are_there_over_time(result, ask):
+    histograms = ask("histograms/histograms", run="gradient-bandit", tag="runs on KArmed-v0/exact value")
+    _, step, buckets = histograms[-1]
+    finals = result["gradient-bandit"].per_run["final_value"]
+    assert (step, sum(bucket[2] for bucket in buckets)) == (1500, pytest.approx(30))
+    assert (buckets[0][0], buckets[-1][1]) == pytest.approx((finals.min(), finals.max()), abs=1e-4)
+    images = ask("images/images", run="gradient-bandit", tag="runs on KArmed-v0/policy of the first")
+    assert (len(histograms) > 1, len(images), images[-1]["step"]) == (True, 4, 1500)
