@@ -74,10 +74,10 @@ def moves_of(mdp: FiniteMDP) -> Array | None:
     means -= means.mean(0)
     compass = np.array(maps.MOVES[: 8 if mdp.action_count > 4 else 4])
     nearest = (means @ (compass / np.linalg.norm(compass, axis=1, keepdims=True)).T).argmax(1)
-    is_still = np.abs(means).max(1) < 1e-9  # As "up" is in a single row.
-    if mdp.action_count == 4 and (is_still | (nearest == range(4))).all():
+    has_no_room = np.abs(compass) @ places.max(0) == 0  # As "up" has in a single row.
+    if mdp.action_count == 4 and (has_no_room | (nearest == range(4))).all():
         return compass
-    return compass[nearest] if len(set(nearest)) == mdp.action_count and not is_still.any() else None
+    return compass[nearest] if len(set(nearest)) == mdp.action_count and np.abs(means).max(1).min() > 1e-9 else None
 
 
 def _draw_grid(
