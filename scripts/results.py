@@ -44,7 +44,8 @@ def table(*rows: Sequence[str]) -> Iterator[str]:
 def level(difference: statistics.Estimate, scores: dict[str, Any]) -> str:
     """The most that a difference which is not established may be, as a share of the best gain over random play."""
     gain = max(runs.mean() for runs in scores.values()) - scores["random"].mean()
-    return f"level, within {math.ceil(100 * max(-difference.low, difference.high) / gain)}%"
+    percent = math.ceil(100 * max(-difference.low, difference.high) / gain)
+    return f"level, within {percent}%" if percent <= 10 else "not established"
 
 
 def headline(contest: Contest, scores: dict[str, Any], rows: list[summary.Row]) -> list[str]:
