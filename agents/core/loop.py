@@ -224,7 +224,7 @@ class Loop:
 
     def __init__(self, env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings) -> None:
         self._parts = env, agent, recorder, step, settings
-        self._play = Repeated(_singly if settings.width == 1 else _together)
+        self._play = Repeated(_singly) if settings.width == 1 else _together
         self._stretch = 2_000_000 // max(256, settings.observations * settings.actions) + 1
         self._play(*self._parts, 0, 0)  # Compiles, outside anyone's stopwatch.
 

@@ -22,9 +22,8 @@ class Table(NamedTuple):
     def fresh(cls, runs: int, first: Array) -> "Table":
         is_visited, visited = np.zeros(len(first), np.uint8), np.zeros(len(first) + 2, np.uint32)
         width = (0,) * first.shape[1] if first.shape[1] <= 8 else ()
-        return cls(
-            np.broadcast_to(first, (runs, *first.shape)).copy(), np.zeros(first.shape), is_visited, visited, width
-        )
+        parameters = np.broadcast_to(first, (runs, *first.shape)).copy()
+        return cls(parameters, np.zeros(first.shape), is_visited, visited, width)
 
     def resume(self, run: int, beside: Array) -> None:
         """Loops over a row of known length are written out, which saves a third of a step's time."""

@@ -18,7 +18,6 @@ class BanditKernel(NamedTuple):
     means: Array  # [run, context, arm]
     best: Array  # [run, context]
     context: Array  # [run]
-    pulled: Array  # [run]: the last arm, or −1.
     noise: float
     drift: float
     random: Streams
@@ -30,7 +29,6 @@ class BanditKernel(NamedTuple):
         context = self.present(run)
         mean = self.means[run, context, action]
         reward, regret = self.pay(run, mean), self.best[run, context] - mean
-        self.pulled[run] = action
         self.move(run)
         return context, reward, True, regret
 
@@ -60,7 +58,7 @@ class DriftingKernel(BanditKernel):
 
 class ContextualKernel(BanditKernel):
     def reset(self, run: int) -> int:
-        self.context[run], self.pulled[run] = self.random.below(run, self.best.shape[1]), -1
+        self.context[run] = self.random.below(run, self.best.shape[1])
         return self.present(run)
 
     def present(self, run: int) -> int:
@@ -117,8 +115,8 @@ class BanditEnv(KernelEnv):
 
     def make_kernel(self, random: Streams, problems: Any = None) -> BanditKernel:
         means = self._first_means(np.broadcast_to(self.problem if problems is None else problems, random.runs))
-        context, pulled = np.zeros(random.runs, np.uint32), np.full(random.runs, -1, np.int32)
-        return self._kind(means, means.max(2), context, pulled, self._noise, self.drift, random)
+        context = np.zeros(random.runs, np.uint32)
+        return self._kind(means, means.max(2), context, self._noise, self.drift, random)
 
     def model(self) -> FiniteMDP:
         """The bandit as it stands, as an MDP of one step."""
@@ -132,7 +130,8 @@ class BanditEnv(KernelEnv):
         return FiniteMDP(context, arm, chance, context, reward, np.ones(len(arm)), noise, start, limit=1)
 
     def draw(self, kernel: BanditKernel, run: int, mode: str) -> Any:
-        return rendering.bars(kernel.means[run, kernel.context[run]], int(kernel.pulled[run]), mode)
+        shows_pull = kernel is self.kernel and (self._has_ended or self.observation_count == 1)  # Not a new context.
+        return rendering.bars(kernel.means[run, kernel.context[run]], self._last_action if shows_pull else -1, mode)
 
     def _present_means(self) -> Array:
         return np.array((self._first_means(self.problem) if self.kernel is None else self.kernel.means)[0])

@@ -43,6 +43,7 @@ class KernelEnv(gym.Env[Any, Any], ABC):
         self.kernel: Any = None
         self._seen = self.blank_observations(1)
         self._start_episode, self._step_once = Repeated(start_episode), Repeated(_step)
+        self._last_action, self._has_ended = -1, False  # For `draw`. In the kernel they would slow every step.
         self._keyed_by: np.random.Generator | None = None
 
     @abstractmethod
@@ -56,10 +57,11 @@ class KernelEnv(gym.Env[Any, Any], ABC):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if self._keyed_by is not self.np_random:
-            self._keyed_by = self.np_random
+            self._keyed_by, self._last_action = self.np_random, -1
             key = self.np_random.integers(2**63) if seed is None else seed % 2**64
             self.kernel = self.make_kernel(Streams.seeded(key, Role.ENV))
         self._start_episode(self.kernel, self._seen)
+        self._has_ended = False
         return self.shown(self._seen), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -67,6 +69,7 @@ class KernelEnv(gym.Env[Any, Any], ABC):
             raise gym.error.ResetNeeded("call reset before step")
         action = checks.integer("action", action, 0, self.action_count - 1)
         reward, terminated, regret = self._step_once(self.kernel, action, self._seen)
+        self._last_action, self._has_ended = action, terminated
         return self.shown(self._seen), reward, terminated, False, pull_info(regret) if self.is_bandit else {}
 
     def render(self) -> Any:

@@ -24,7 +24,6 @@ class TabularKernel(NamedTuple):
     offsets: Array  # Where each (state, action) pair's outcomes begin. The starts follow as one more pair.
     actions: int
     state: Array  # [run]
-    has_ended: Array
     random: Streams
 
     def reset(self, run: int) -> int:
@@ -40,7 +39,7 @@ class TabularKernel(NamedTuple):
     def move(self, run: int, pair: int) -> Any:
         first, last = int(self.offsets[np.uint32(pair)]), int(self.offsets[np.uint32(pair + 1)])
         outcome = self.outcomes[np.uint32(_find(self.outcomes, first, last, self.random.uniform(run)))]
-        self.state[run], self.has_ended[run] = outcome["state"], outcome["ends"]
+        self.state[run] = outcome["state"]
         return outcome
 
 
@@ -68,12 +67,11 @@ class TabularEnv(KernelEnv):
         return self._mdp
 
     def make_kernel(self, random: Streams) -> TabularKernel:
-        state, has_ended = np.zeros(random.runs, np.int64), np.zeros(random.runs, bool)
-        return TabularKernel(*self._table, self.action_count, state, has_ended, random)
+        return TabularKernel(*self._table, self.action_count, np.zeros(random.runs, np.int64), random)
 
     def draw(self, kernel: TabularKernel, run: int, mode: str) -> Any:
         picture, states = self.mdp.picture, self.mdp.state_count
-        is_past_the_states = kernel.has_ended[run] and len("".join(picture or ())) > states
+        is_past_the_states = kernel is self.kernel and self._has_ended and len("".join(picture or ())) > states
         return rendering.grid(picture, states, states if is_past_the_states else kernel.state[run], mode)
 
     @cached_property

@@ -294,10 +294,12 @@ def test_with_shared_features_learning_one_prompt_moves_the_others():
         assert (table.reshape(8, -1) != 0.25).any(1).sum() == (8 if moves else 1)
 
 
-@pytest.mark.parametrize("wrapper", [None, gym.wrappers.RecordEpisodeStatistics])
-def test_the_logged_figures_are_those_of_each_runs_own_tree(wrapper):
+@pytest.mark.parametrize(
+    ("wrapper", "limit"), [(None, {}), (None, {"max_episode_steps": -1}), (gym.wrappers.RecordEpisodeStatistics, {})]
+)
+def test_the_logged_figures_are_those_of_each_runs_own_tree(wrapper, limit):
     env = (lambda problem: wrapper(gym.make("TokenTree-v0", problem=problem))) if wrapper else "TokenTree-v0"
-    result = train("grpo", env, runs=3, steps=1500, workers=1)
+    result = train("grpo", env, runs=3, steps=1500, workers=1, env_kwargs=limit)
     figures = []
     for run in range(3):
         mdp, policy = exact.model(gym.make("TokenTree-v0", problem=run)), result.agent(run).policy_table()

@@ -106,8 +106,7 @@ class Job:
     def logs_responses(self) -> bool:
         """Whether exact points include the mean length and the KL from the first policy."""
         example = self.problem.example
-        is_wanted = example.is_token_tree or issubclass(self.agent_class, GRPO)
-        return bool(is_wanted and example.mdp and example.mdp.limit)
+        return example.is_token_tree or bool(issubclass(self.agent_class, GRPO) and example.mdp and example.mdp.limit)
 
     def make_agent(self, env: Env, run: int) -> Any:
         seed, is_built_in = self.problem.run_seed(run), name_of(self.agent_class) in AGENTS

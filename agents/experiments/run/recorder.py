@@ -81,9 +81,8 @@ class Recorder:
     def outcome(self, diverged: Any, updated: Any, best_value: Any) -> Outcome:
         curves, singles, per_run = self.tally.curves(), self.tally.single_curves(), self.tally.per_run(self.step)
         per_run["late_reward"] = (self.tally.reward.now - self._halfway[0]) / (self.step.steps - self._halfway[1])
-        per_run["diverged"] = (
-            np.zeros(len(self._runs), bool) | diverged | (self._exact.diverged if self._exact else False)
-        )
+        seen_diverged = self._exact.diverged if self._exact else False
+        per_run["diverged"] = np.full(len(self._runs), diverged) | seen_diverged
         per_run["never_updated"] = ~(per_run["diverged"] | updated)
         if best_value is not None:
             per_run["best_value"] = np.broadcast_to(best_value, len(self._runs))
