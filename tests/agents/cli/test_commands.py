@@ -172,7 +172,7 @@ def test_list_shows_each_agents_arguments_with_their_defaults(command):
     assert list(inspect.signature(UCB).parameters) == ["env", "c", "seed"]
 
 
-@pytest.mark.parametrize("agent", ["sarsa", "ppo n_timesteps=5", "dqn ent_coef=1", "reinforce lam=1"])
+@pytest.mark.parametrize("agent", ["rainbow", "ppo n_timesteps=5", "dqn ent_coef=1", "reinforce lam=1"])
 def test_a_far_fetched_name_gets_no_suggestion(command, agent):
     status, _, errors = command(f"train --env KArmed-v0 --agent {agent} --steps 5")
     assert (status, "unknown" in errors, "nearest" in errors) == (2, True, False)
