@@ -55,7 +55,12 @@ def photograph_tensorboard(logdir: Path) -> None:
                 "--disable-component-update",
                 f"--user-data-dir={Path.cwd() / 'browser'}",
             ]
-            subprocess.run(["chromium", *own, *_QUIET, *shot, address], check=True, capture_output=True, timeout=120)
+            subprocess.run(
+                ["chromium", *own, *_QUIET, *shot, f"{address}?forceSVG=true"],
+                check=True,
+                capture_output=True,
+                timeout=120,
+            )
         finally:
             server.terminate()
 
