@@ -57,7 +57,8 @@ def visits(mdp: FiniteMDP, policy: Any) -> Array:
     policy = checks.distribution("policy", table(mdp, "policy", policy))
     if mdp.limit:
         return limited.visits(mdp, _batch(policy)).reshape(policy.shape[:-1])
-    return _visited_values(mdp, policy, 1.0)[1][..., 0]
+    # The solver skips states from which no reward can follow, so give every step one.
+    return _visited_values(mdp.replace(reward=-1.0), policy, 1.0)[1][..., 0]
 
 
 def entropy(mdp: FiniteMDP, policy: Any) -> Any:

@@ -175,6 +175,7 @@ def test_an_error_in_a_users_function_comes_out_as_it_is():
 def test_a_users_function_goes_by_name_and_a_saved_file_never_imports_it(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("COLUMNS", "200")  # So that no label is folded.
     (tmp_path / "my_advantage.py").write_text("def centred(rewards, lengths):\n    return rewards - rewards.mean()\n")
     assert cli.main(["gradients", "--env", "TokenTree-v0", "--advantage", "my_advantage:centred"]) == 0
     figures = {line.split("|")[0].strip(): line.split("|")[1:] for line in capsys.readouterr().out.splitlines()}
