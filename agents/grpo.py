@@ -184,10 +184,10 @@ class GRPO(EpisodicAgent):
             stepping.reset(self.env, seed)
         return stepping.reset_by_key(self.env, int(self.kernel.starts.keys.counters[0]))
 
-    def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
+    def _learn_on(self, source: KernelEnv | None, budget: Budget, on_step: OnStep | None) -> None:
         """A key gives one start in Gymnasium's env and another in our stand-in for it, so no group spans the two."""
-        is_compiled = self._compiled_source(on_step) is not None
+        is_compiled = source is not None
         if self._was_compiled not in (None, is_compiled) and not isinstance(self.env.unwrapped, KernelEnv):
             self._observation = None
         self._was_compiled = is_compiled
-        super()._learn(budget, on_step)
+        super()._learn_on(source, budget, on_step)

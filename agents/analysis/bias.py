@@ -10,6 +10,7 @@ from agents.actor_critic import ActorCritic
 from agents.analysis import updates
 from agents.analysis.objectives import target_of
 from agents.analysis.verdicts import BiasCheck, Sample, Scales, judge
+from agents.core.kernel_agent import compiled_source
 from agents.core.online import OnlineAgent
 from agents.twins.agent import Twin
 from gym_bandits import checks, exact
@@ -29,7 +30,7 @@ def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: 
     """
     from scipy.special import stdtrit
 
-    (mdp, preferences), usual = _checked(agent), 50_000 if updates.runs_compiled(agent) else 5000
+    (mdp, preferences), usual = _checked(agent), 50_000 if compiled_source(agent) else 5000
     samples = checks.integer("samples", checks.given(samples, usual), _FEWEST_COPIES, 10**8)
     warm_up, seed = checks.integer("warm_up", warm_up, 0, 10**6), checks.integer("seed", seed, 0, checks.MOST_SEED)
     measured = max(1, min(warm_up, samples // _FEWEST_COPIES))

@@ -9,7 +9,7 @@ import numpy as np
 from agents.analysis.estimators import preferences_for
 from agents.core import making
 from agents.core.names import name_of
-from agents.estimators.groups import GroupWeights
+from agents.estimators.groups import AGGREGATES, GroupWeights
 from agents.report import tables
 from gym_bandits import exact
 from gym_bandits.checks import Array
@@ -97,7 +97,7 @@ def compare_groups(
 
 def usual_estimators(group_size: int, own: Sequence[Any] = ()) -> dict[str, Weigh]:
     """With each advantage of your `own` under every aggregate."""
-    pairs = _USUAL + [(advantage, aggregate) for advantage in own for aggregate in ("sum", "sequence", "token")]
+    pairs = _USUAL + [(advantage, aggregate) for advantage in own for aggregate in AGGREGATES]
     k = min(4, group_size)
     labels = [f"pass@{k}" if advantage == "pass_at_k" else name_of(advantage) for advantage, _ in pairs]
     return {f"{label}, {pair[1]}": GroupWeights(pair[0], pair[1], k) for label, pair in zip(labels, pairs, strict=True)}
@@ -129,8 +129,7 @@ def biases_png() -> bytes:
     chances = np.linspace(0.005, 0.995, 100)
     advantages = ("rloo", "dr_grpo", "grpo", "max_rl", "pass_at_k")
     by_difficulty = {name: choice_weights(GroupWeights(name, "sum"), 8, chances) for name in advantages}
-    aggregates = ("sum", "sequence", "token")
     by_length = {
-        f"dr_grpo, {name}": choice_weights(GroupWeights("dr_grpo", name), 8, chances, 4) for name in aggregates
+        f"dr_grpo, {name}": choice_weights(GroupWeights("dr_grpo", name), 8, chances, 4) for name in AGGREGATES
     }
     return group_plots.biases_png(chances, by_difficulty, by_length)

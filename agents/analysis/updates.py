@@ -1,20 +1,22 @@
 """Sampling an agent's own update, from copies of it whose policy is held still."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agents.core import generators, kernel_state
 from agents.core.budget import Budget
-from agents.core.kernel_agent import KernelAgent
+from agents.core.kernel_agent import KernelAgent, compiled_source
 from agents.core.loop import Loop, LoopSettings, NoRecorder, Step
 from agents.parts.batch import Batch
 from agents.parts.optimizers import Ascent
 from agents.policies.episodic import EpisodicAgent
 from gym_bandits import inspection
 from gym_bandits.checks import Array
+from gym_bandits.envs import KernelEnv
 from gym_bandits.streams import Role, Streams, run_seeds
 
 
@@ -51,23 +53,19 @@ def step_size_of(agent: Any) -> float:
     return float(getattr(agent, "step_size", None) or 1.0)
 
 
-def runs_compiled(agent: Any) -> bool:
-    return isinstance(agent, KernelAgent) and agent.runs_compiled_on(inspection.kernel_env(agent.env))
-
-
 def sample_updates(agent: Any, copies: int, warm_up: int, seed: int, measured: int = 1) -> Iterator[Array]:
     """Blocks of [copy, observation, action]: the mean of a copy's `measured` updates, per unit of step size."""
-    play, size = _play_in_python, 64
-    if runs_compiled(agent):
+    play: Callable[..., Array] = _play_in_python
+    size = 64
+    if source := compiled_source(agent):
         first, second = (kernel_state.size_in_bytes(_copies(agent, run_seeds(0, range(runs)))) for runs in (1, 2))
-        play, size = _play_compiled, max(1, 2**24 // (second - first))
+        play, size = partial(_play_compiled, source), max(1, 2**24 // (second - first))
     for first in range(0, copies, size):
         seeds = run_seeds(seed, range(first, min(first + size, copies)))
         yield play(agent, seeds, warm_up, measured) / (measured * step_size_of(agent))
 
 
-def _play_compiled(agent: Any, seeds: Array, warm_up: int, measured: int) -> Array:
-    source: Any = inspection.kernel_env(agent.env)
+def _play_compiled(source: KernelEnv, agent: Any, seeds: Array, warm_up: int, measured: int) -> Array:
     block, held, step = _copies(agent, seeds), np.array(preferences_of(agent)), agent.blank_step(len(seeds))
     tables = _tables_in(block, agent, len(seeds))
     hold = Hold(tables, held, np.zeros(tables.shape), np.zeros(len(seeds), np.uint32))

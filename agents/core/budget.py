@@ -2,7 +2,10 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gym_bandits import checks, inspection
+from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
 
 LONGEST_EPISODE = 100_000  # Where an env has no time limit, yet something waits for an episode to end.
@@ -27,6 +30,11 @@ class Budget(NamedTuple):
     def keywords(self) -> dict[str, Any]:
         """As `Agent.learn` takes it."""
         return {"episodes" if self.in_episodes else "total_timesteps": self.amount}
+
+    def readings(self, points: int) -> Array:
+        """Evenly spaced readings of the clock, the last of which is the budget."""
+        points = min(points, self.amount)
+        return -(-np.arange(1, points + 1) * self.amount // max(points, 1))
 
     def episode_limit(self, env: Env) -> int:
         """The step at which an episode is cut. A budget in episodes could not end without one."""

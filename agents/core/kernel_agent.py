@@ -186,13 +186,13 @@ class KernelAgent(OnlineAgent):
     def _overrides(self, method: str) -> bool:
         return getattr(type(self), method) is not getattr(KernelAgent, method) or method in vars(self)
 
-    def _compiled_source(self, on_step: OnStep | None) -> KernelEnv | None:
-        source = inspection.kernel_env(self.env) if on_step is None else None
-        return source if self.runs_compiled_on(source) else None
-
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         self.kernel = self.fit(self.kernel, budget, self._step)
-        if source := self._compiled_source(on_step):
+        self._learn_on(compiled_source(self) if on_step is None else None, budget, on_step)
+
+    def _learn_on(self, source: KernelEnv | None, budget: Budget, on_step: OnStep | None) -> None:
+        """Compiled if there is a `source`, and otherwise from Python."""
+        if source:
             self._learn_compiled(source, budget)
         else:
             super()._learn(budget, on_step)
@@ -219,6 +219,14 @@ class KernelAgent(OnlineAgent):
             if source is not core:
                 setattr(core, inspection.state_name(core), env.state[0].copy())
             inspection.set_elapsed_steps(self.env, self._age)
+
+
+def compiled_source(agent: Any) -> KernelEnv | None:
+    """The env that the agent's kernel can be fused with, if any. For one of Gymnasium's, this reads its whole table."""
+    if not isinstance(agent, KernelAgent):
+        return None
+    source = inspection.kernel_env(agent.env)
+    return source if agent.runs_compiled_on(source) else None
 
 
 def learned_policies(kernel: Any, observations: Array) -> Array:

@@ -19,7 +19,7 @@ def generalised_advantages(
 
 
 @inline
-def mean_and_deviation(values: Array, chosen: Array) -> tuple[float, float]:
+def mean_and_deviation(values: Array, chosen: Array | range) -> tuple[float, float]:
     """Of the chosen values, of which there are two or more. The variance is over n − 1."""
     mean = squares = 0.0
     for t in chosen:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core import making
+from agents.estimators.advantages import mean_and_deviation
 from agents.estimators.own_advantage import OwnAdvantage
 from gym_bandits import checks
 from gym_bandits.checks import Array
@@ -88,13 +89,8 @@ class Group(NamedTuple):
     own: OwnAdvantage
 
     def weigh(self) -> None:
-        size, total_reward, total_length, squares = len(self.rewards), 0.0, 0, 0.0
-        for i in range(size):
-            total_reward, total_length = total_reward + self.rewards[i], total_length + self.lengths[i]
-        mean = total_reward / size
-        for i in range(size):
-            squares += (self.rewards[i] - mean) ** 2
-        deviation = math.sqrt(squares / (size - 1))
+        size, total_length = len(self.rewards), self.lengths.sum()
+        mean, deviation = mean_and_deviation(self.rewards, range(size))
         if self.advantage == OWN:
             self.own.fill(self.rewards, self.lengths, self.weights)
         elif self.advantage == PASS_AT_K:

@@ -10,11 +10,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from agents.analysis.updates import runs_compiled
 from agents.core import spaces
 from agents.core.base import Agent
 from agents.core.budget import Budget
 from agents.core.files import write_atomically
+from agents.core.kernel_agent import compiled_source
 from agents.pictures.policy import Painter
 from agents.report import plots
 from agents.twins.agent import Twin
@@ -102,7 +102,7 @@ def animate_policy(
 def trace(agent: Agent, budget: Budget, points: int, read: Any) -> Trace:
     """Train for the budget, calling `read` at the start and at evenly spaced points."""
     core, clock = agent.env.unwrapped, 0
-    stops = sorted({-(-point * budget.amount // points) for point in range(points + 1)})
+    stops = [0, *budget.readings(points).tolist()]
     seen: list[tuple[Array, Any]] = []
 
     def note() -> None:
@@ -115,7 +115,7 @@ def trace(agent: Agent, budget: Budget, points: int, read: Any) -> Trace:
             note()
 
     note()
-    if runs_compiled(agent) and not isinstance(agent, Twin):  # Schedules need to see the whole budget in one call.
+    if compiled_source(agent) and not isinstance(agent, Twin):  # Schedules need to see the whole budget in one call.
         for amount in np.diff(stops).tolist():
             agent.learn(**budget._replace(amount=amount).keywords)
             note()

@@ -45,9 +45,7 @@ def plot_runs(result: Runs, tag: str | None, ax: Any) -> Any:
     x, runs = result.run_curves(tag)
     panel = _panel([result], tag, {})
     label = f"{result.shown_label}: the mean of {result.runs:,} runs, and {min(len(runs), _DRAWN_RUNS)} of them"
-    line = panel.lines[0]._replace(
-        label=label, band=None, runs=[np.c_[x, run][np.isfinite(run)] for run in runs[:_DRAWN_RUNS]]
-    )
+    line = panel.lines[0]._replace(label=label, band=None, runs=_paths(x, runs[:_DRAWN_RUNS]))
     return plots.draw(plots.new_axes(ax), panel._replace(lines=[line]), legend=True)
 
 
@@ -145,7 +143,11 @@ def _line(result: Runs, tag: str) -> plots.Line:
 
 
 def _singles(result: Runs, tag: str) -> list[Array]:
-    return [np.c_[result.outcome.curves[tag][0], run][np.isfinite(run)] for run in result.outcome.singles[tag]]
+    return _paths(result.outcome.curves[tag][0], result.outcome.singles[tag])
+
+
+def _paths(x: Array, runs: Array) -> list[Array]:
+    return [np.c_[x, run][np.isfinite(run)] for run in runs]
 
 
 def _caption(group: Sequence[Runs], has_reals: bool) -> str:

@@ -15,7 +15,7 @@ from agents.core.kernel_agent import functions, has_diverged, learned_policies, 
 from agents.core.loop import Loop, LoopSettings, Step
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
-from agents.experiments.run import scoring, tally
+from agents.experiments.run import scoring
 from agents.experiments.run.outcome import Outcome, Points
 from agents.experiments.run.recorder import Recorder
 from gym_bandits.checks import Array
@@ -91,7 +91,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     best = instance.best_value(env) if job.exact_point_count else None  # Compiles the sweeps, outside the stopwatch.
     recorder.began = time.perf_counter()
     logs_losses = report.is_first and hasattr(agent, "latest_losses")
-    loss_points = tally.edges(job.budget.amount, min(job.points, _MOST_LOSS_POINTS) * logs_losses).tolist()
+    loss_points = job.budget.readings(min(job.points, _MOST_LOSS_POINTS) * logs_losses).tolist()
     for clock in sorted({*recorder.stops, *loss_points}):
         loop.play(clock, lambda: report(recorder))
         recorder.stop(clock)

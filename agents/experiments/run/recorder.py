@@ -33,7 +33,7 @@ class Recorder:
         budget, self._singles = job.budget, len(range(runs.start, min(runs.stop, job.runs.start + job.single_runs)))
         self.step = step
         self.tally = tally.Tally.blank(len(runs), budget, job.points, self._singles, is_bandit=instance.is_bandit)
-        self._exact_stops = tally.edges(budget.amount, job.exact_point_count if instance.mdp else 0).tolist()
+        self._exact_stops = budget.readings(job.exact_point_count if instance.mdp else 0).tolist()
         self.stops = sorted({*self._exact_stops, budget.amount // 2, budget.amount} - {0})
         self._runs, self._budget, self._is_bandit = runs, budget, instance.is_bandit
         self._halfway = np.zeros((2, len(runs)))  # Reward and steps.

@@ -16,12 +16,6 @@ WINDOW = 100  # Episodes in SB3's `rollout/` means.
 _RING = 127  # A mask: the totals at the ends of the last 128 episodes are kept.
 
 
-def edges(budget: int, points: int) -> Array:
-    """Evenly spaced readings of the clock, the last of which is the budget."""
-    points = min(points, budget)
-    return -(-np.arange(1, points + 1) * budget // max(points, 1))
-
-
 class Total(NamedTuple):
     now: Array  # [run]
     marked: Array  # At the last point.
@@ -52,7 +46,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def blank(cls, runs: int, budget: Budget, points: int, singles: int, is_bandit: bool) -> "Tally":
-        clocks = edges(budget.amount, points)
+        clocks = budget.readings(points)
         reward, optimal, truncated = (Total(np.zeros(runs), np.zeros(runs)) for _ in range(3))
         return cls(
             np.append(clocks, -1),
