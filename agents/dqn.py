@@ -16,7 +16,7 @@ from agents.twins.agent import Twin
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline, outlined
-from gym_bandits.compiled.lanes import flattened
+from gym_bandits.compiled.views import flattened
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
 

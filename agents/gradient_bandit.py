@@ -11,6 +11,7 @@ from agents.policies.softmax_block import SoftmaxBlock
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
+from gym_bandits.compiled.views import aligned_zeros
 from gym_bandits.exact.answers import softmax
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
@@ -37,10 +38,7 @@ class GradientBanditKernel(NamedTuple):
     random: Streams
 
     def look(self, step: Step, runs: range) -> None:
-        for arm in range(self.preferences.shape[1]):
-            for run in runs:
-                self.policy.offer(arm, run, self.preferences[self.context(step, run), arm, run])
-        self.policy.normalise(runs)
+        self.policy.normalise(self.preferences[0], runs)
 
     def act(self, step: Step, runs: range) -> None:
         self.policy.choose(self.random, step.action, runs)
@@ -83,6 +81,13 @@ class GradientBanditKernel(NamedTuple):
 class PerContextKernel(GradientBanditKernel):
     """A class of its own, because a constant context lets the compiler read neighbouring runs together."""
 
+    def look(self, step: Step, runs: range) -> None:
+        present = self.policy.scratch_weights
+        for arm in range(len(present)):
+            for run in runs:
+                present[arm, run] = self.preferences[self.context(step, run), arm, run]
+        self.policy.normalise(present, runs)
+
     def context(self, step: Step, run: int) -> int:
         return int(step.observation[run])
 
@@ -124,11 +129,11 @@ class GradientBandit(BanditAgent):
     def make_kernel(self, random: Streams) -> GradientBanditKernel:
         contexts, arms, runs = self.observation_count, self.action_count, random.runs
         return (GradientBanditKernel if contexts == 1 else PerContextKernel)(
-            preferences=np.zeros((contexts, arms, runs)),
-            mean_reward=np.zeros((contexts, runs)),
-            pulls=np.zeros((contexts, runs)),
+            preferences=aligned_zeros((contexts, arms, runs)),
+            mean_reward=aligned_zeros((contexts, runs)),
+            pulls=aligned_zeros((contexts, runs)),
             policy=SoftmaxBlock.blank(arms, runs),
-            scratch_baseline=np.zeros(runs),
+            scratch_baseline=aligned_zeros(runs),
             step_size=self.step_size,
             baseline_is_constant=self.baseline not in ("mean", "mean_inclusive"),
             constant_baseline=0.0 if isinstance(self.baseline, str) else self.baseline,

@@ -9,7 +9,8 @@ from agents.policies.function import Function
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
 from gym_bandits.compiled.arithmetic import reorderable_add
-from gym_bandits.compiled.lanes import aligned_zeros, flattened, multiply_add
+from gym_bandits.compiled.lanes import multiply_add
+from gym_bandits.compiled.views import aligned_zeros, flattened
 
 NAMES = {"sgd": "plain ascent", "adam": "Adam"}
 _FIRST_DECAY, _SECOND_DECAY, _RMS_DECAY = 0.9, 0.999, 0.99

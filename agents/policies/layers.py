@@ -10,7 +10,8 @@ from agents.policies.products import add_dots, add_product, tanh
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import outlined
-from gym_bandits.compiled.lanes import LANES, aligned_zeros, flattened, matrix
+from gym_bandits.compiled.lanes import LANES
+from gym_bandits.compiled.views import aligned_zeros, flattened, matrix
 
 
 class Layers(NamedTuple):

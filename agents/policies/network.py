@@ -9,7 +9,7 @@ from agents.policies.inputs import Indices, Rows
 from agents.policies.layers import Layers
 from gym_bandits.checks import Array
 from gym_bandits.compiled import entry
-from gym_bandits.compiled.lanes import aligned_zeros
+from gym_bandits.compiled.views import aligned_zeros
 from gym_bandits.envs.base import Observation
 
 

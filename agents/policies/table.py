@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import assume
-from gym_bandits.compiled.lanes import flattened
+from gym_bandits.compiled.views import flattened
 
 
 class Table(NamedTuple):

@@ -14,8 +14,7 @@ from numba import float64, uint64, void
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gym_bandits.checks import Array
-from gym_bandits.compiled.inlining import Function, inline
+from gym_bandits.compiled.inlining import Function
 
 # The Chebyshev fit to 2ᵗ on [−1/2, 1/2], lowest power first.
 _POWER_OF_TWO = (
@@ -33,7 +32,6 @@ _POWER_OF_TWO = (
 )
 _LOG2_E = math.log2(math.e)
 _ROUNDER = 1.5 * 2**52  # Adding it rounds to a whole number, and leaves that number in the low bits.
-_LANES = 16  # Four independent vectors keep the processor busy; with one it waits on each result.
 
 
 def compiled_as(instructions: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -67,14 +65,15 @@ def _exp(builder: Any, x: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", x, x.type(-708.0)), x.type(0.0), builder.bitcast(scaled, x.type))
 
 
-def _exp_one(context: Any, x: Any) -> Any:
-    return float64(float64), lambda context, builder, signature, values: _exp(builder, values[0])
+def _exp_of(context: Any, x: Any) -> Any:
+    kind = float64 if isinstance(x, numba.types.Number) else x
+    return kind(kind), lambda context, builder, signature, values: _exp(builder, values[0])
 
 
-@compiled_as(_exp_one)
-def exp(x: float) -> float:
-    """For x ≤ 0."""
-    return math.exp(x)
+@compiled_as(_exp_of)
+def exp(x: Any) -> Any:
+    """For x ≤ 0, as a number or in lanes."""
+    return np.exp(x)
 
 
 def _exp_four(context: Any, values: Any) -> Any:
@@ -94,49 +93,20 @@ def exp_four(values: tuple[float, float, float, float]) -> tuple[float, ...]:
     return tuple(map(math.exp, values))
 
 
-def _exp_many(context: Any, values: Any, shifts: Any, totals: Any, first: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), _LANES).as_pointer()
-        arrays = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in range(3))
-        values, shifts, totals = (builder.bitcast(builder.gep(array.data, [arguments[3]]), vector) for array in arrays)
-        result = _exp(builder, builder.fsub(builder.load(values, align=8), builder.load(shifts, align=8)))
-        builder.store(builder.fadd(builder.load(totals, align=8), result), totals, align=8)
-        builder.store(result, values, align=8)
-
-    return void(float64[::1], float64[::1], float64[::1], uint64), build
-
-
-@compiled_as(_exp_many)
-def _exp_lanes(values: Array, shifts: Array, totals: Array, first: int) -> None:
-    runs = slice(first, first + _LANES)
-    values[runs] = np.exp(values[runs] - shifts[runs])
-    totals[runs] += values[runs]
-
-
-@inline
-def exp_below(values: Array, shifts: Array, totals: Array, runs: range) -> None:
-    """values[run] = exp(values[run] − shifts[run]), which is also added to totals[run]."""
-    first, whole = np.int64(runs.start), len(runs) // _LANES * _LANES
-    for run in range(first, first + whole, _LANES):
-        _exp_lanes(values, shifts, totals, run)
-    for run in range(np.uint64(first + whole), runs.stop):
-        values[run] = result = exp(values[run] - shifts[run])
-        totals[run] += result
-
-
 def _maximum(context: Any, a: Any, b: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
-        function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.maxnum.f64")
+        kind = values[0].type
+        name = f"llvm.maxnum.v{kind.count}f64" if hasattr(kind, "count") else "llvm.maxnum.f64"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 2), name)
         return builder.call(function, values, fastmath=["nnan", "nsz"])
 
-    return float64(float64, float64), build
+    return b(b, b), build
 
 
 @compiled_as(_maximum)
-def maximum(a: float, b: float) -> float:
-    """`x[i] = max(x[i], y)` becomes a masked store, which is slow on AMD processors. This does not."""
-    return max(a, b)
+def maximum(a: Any, b: Any) -> Any:
+    """Of numbers or lanes. `max` compiles to a masked store, which is slow on AMD processors."""
+    return np.maximum(a, b)
 
 
 def _reorderable_add(context: Any, a: Any, b: Any) -> Any:

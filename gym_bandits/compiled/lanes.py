@@ -1,22 +1,29 @@
-"""Sixteen numbers in the processor's vector registers, and matrix views of flat arrays.
+"""Sixteen numbers in the processor's vector registers.
 
-The compiler will not keep a matrix product's partial sums in registers unless it is told to. Each function here is
-written in NumPy, for its meaning, and is compiled as the instructions beside it.
+The compiler will not keep sums over an inner loop in registers unless it is told to. Each function here is written in
+NumPy, for its meaning, and is compiled as the instructions beside it.
+
+A rule that uses `read` and `write` is written once, for a `Place` that is one index or a slice of sixteen. Both go
+through the same operations, so no result depends on which it was.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
-from numba.np.arrayobj import populate_array
+from numba.core.typeconv import Conversion
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import compiled_as
 
 LANES = 16
+
+Place = int | slice
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -24,11 +31,77 @@ class _Lanes(types.Type):  # type: ignore[misc]
         self.dtype = dtype
         super().__init__(f"Lanes({dtype})")
 
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        """A number stands for itself in every lane."""
+        return Conversion.safe if isinstance(other, types.Number) else None
+
+    def unify(self, typing: Any, other: Any) -> Any:
+        return self if isinstance(other, types.Number) else None
+
 
 @register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager[lanes.dtype].get_value_type(), LANES))
+
+
+@lower_cast(types.Number, _Lanes)  # type: ignore[untyped-decorator]
+def _spread(context: Any, builder: Any, given: Any, wanted: _Lanes, value: Any) -> Any:
+    blank, number = context.get_value_type(wanted)(ir.Undefined), context.cast(builder, value, given, wanted.dtype)
+    single = builder.insert_element(blank, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def _lane_by_lane(operators: list[Any], instruction: Callable[[Any, Any, Any], Any]) -> None:
+    def signature_for(a: Any, b: Any) -> Any:
+        kind = a if isinstance(a, _Lanes) else b
+        return kind(kind, kind) if isinstance(kind, _Lanes) else None
+
+    for one in operators:
+        type_callable(one)(lambda typing: signature_for)
+        lower_builtin(one, _Lanes, _Lanes)(lambda context, builder, signature, values: instruction(builder, *values))
+
+
+_lane_by_lane([operator.add, operator.iadd], ir.IRBuilder.fadd)
+_lane_by_lane([operator.sub, operator.isub], ir.IRBuilder.fsub)
+_lane_by_lane([operator.mul], ir.IRBuilder.fmul)
+_lane_by_lane([operator.truediv], ir.IRBuilder.fdiv)
+_lane_by_lane([operator.ge], lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type))
+
+
+def _element(row: Any, place: Any) -> Any:
+    return _Lanes(row.dtype) if isinstance(place, types.SliceType) else row.dtype
+
+
+def _pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    row, place = signature.args[:2]
+    first = builder.extract_value(values[1], 0) if isinstance(place, types.SliceType) else values[1]
+    pointer = builder.gep(context.make_array(row)(context, builder, values[0]).data, [first])
+    return builder.bitcast(pointer, context.get_value_type(_element(row, place)).as_pointer())
+
+
+def _read(typing: Any, row: Any, place: Any) -> Any:
+    signature = _element(row, place)(row, place if isinstance(place, types.SliceType) else types.intp)
+    build = lambda context, builder, *rest: builder.load(_pointer(context, builder, *rest), align=4)  # noqa: E731
+    return (signature, build) if row.layout == "C" else None
+
+
+@compiled_as(_read)
+def read(row: Array, place: Place) -> Any:
+    return row[place].copy()
+
+
+def _write(typing: Any, row: Any, place: Any, value: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], _pointer(context, builder, signature, values), align=4)
+
+    signature = types.void(row, place if isinstance(place, types.SliceType) else types.intp, _element(row, place))
+    return (signature, build) if row.layout == "C" else None
+
+
+@compiled_as(_write)
+def write(row: Array, place: Place, value: Any) -> None:
+    row[place] = value
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -71,15 +144,12 @@ def zero_lanes(like: Array) -> Array:
 
 def _multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        first, kind = values[0], values[2].type
-        if first.type != kind:
-            single = builder.insert_element(kind(ir.Undefined), first, ir.IntType(32)(0))
-            first = builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), LANES)(None))
+        kind = values[2].type
         name = f"llvm.fmuladd.v{LANES}f{c.dtype.bitwidth}" if isinstance(c, _Lanes) else f"llvm.fmuladd.f{c.bitwidth}"
         function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 3), name)
-        return builder.call(function, [first, *values[1:]])
+        return builder.call(function, values)
 
-    return c(a if isinstance(a, _Lanes) else getattr(c, "dtype", c), c, c), build
+    return c(c, c, c), build
 
 
 @compiled_as(_multiply_add)
@@ -103,43 +173,3 @@ def _total(typing: Any, value: Any) -> Any:
 @compiled_as(_total)
 def total(value: Array) -> Any:
     return value.sum()
-
-
-def _matrix(typing: Any, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source = context.make_array(flat)(context, builder, values[0])
-        view = context.make_array(signature.return_type)(context, builder)
-        size = context.get_constant(types.intp, flat.dtype.bitwidth // 8)
-        data, strides = builder.gep(source.data, [values[1]]), [builder.mul(values[3], size), size]
-        populate_array(view, data, values[2:], strides, size, meminfo=None)
-        return view._getvalue()
-
-    return flat.copy(ndim=2)(flat, types.intp, types.intp, types.intp), build
-
-
-@compiled_as(_matrix)
-def matrix(flat: Array, start: int, rows: int, columns: int) -> Array:
-    return flat[start : start + rows * columns].reshape(rows, columns)
-
-
-def _flattened(typing: Any, array: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source = context.make_array(array)(context, builder, values[0])
-        view = context.make_array(signature.return_type)(context, builder)
-        populate_array(view, source.data, [source.nitems], [source.itemsize], source.itemsize, meminfo=None)
-        return view._getvalue()
-
-    return (array.copy(ndim=1)(array), build) if array.layout == "C" else None
-
-
-@compiled_as(_flattened)
-def flattened(array: Array) -> Array:
-    return array.reshape(-1)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Starting on a cache line, so that no lanes straddle two."""
-    size, item = int(np.prod(shape)), np.dtype(dtype).itemsize
-    room = np.zeros(size + 64 // item, dtype)
-    start = -room.ctypes.data % 64 // item
-    return room[start : start + size].reshape(shape)

@@ -1,18 +1,36 @@
 """Exact answers under a time limit, by one sweep over the outcomes for each step. Policies are on the last axis."""
 
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
-from gym_bandits.compiled import entry
+from gym_bandits.compiled import entry, inline
+from gym_bandits.compiled.lanes import LANES, Place, read, write
+from gym_bandits.compiled.views import aligned_zeros
 from gym_bandits.mdp import FiniteMDP
 
 MOST_WORK = 10**11  # Outcomes × time limit: a few minutes for one policy.
 _CELLS = 2_000_000  # Of working memory for a batch of policies, or for a stretch of sweeps.
+
+
+class Flow(NamedTuple):
+    """Where episodes are at time t, and sums over the times before."""
+
+    present: Array  # [state, policy]: γᵗ Pr(s_t = s).
+    arriving: Array
+    visits: Array  # [observation, policy]: Σ γᵗ Pr(s_t = s).
+    action_values: Array  # [observation, action, policy]: Σ γᵗ Pr(s_t = s) q_t(s, a).
+
+    @classmethod
+    def from_start(cls, mdp: FiniteMDP, policies: int) -> "Flow":
+        present, arriving = (aligned_zeros((mdp.state_count, policies)) for _ in range(2))
+        present[:], table = mdp.start[:, None], (mdp.observation_count, mdp.action_count, policies)
+        return cls(present, arriving, aligned_zeros((mdp.observation_count, policies)), aligned_zeros(table))
 
 
 class Transitions(NamedTuple):
@@ -24,169 +42,154 @@ class Transitions(NamedTuple):
     reward: Array  # [state, action]
     observations: Array  # [state]
 
-    def action_value(self, state: int, action: int, following: Array, out: Array) -> None:
-        """q(s, a) = r(s, a) + γ Σ p(s'|s, a) v(s'), for each policy."""
-        pair, reward = state * self.reward.shape[1] + action, self.reward[state, action]
-        for policy in range(len(out)):
-            out[policy] = reward
-        for outcome in range(self.offsets[pair], self.offsets[pair + 1]):
-            weight, successor = self.weight[outcome], self.next_state[outcome]
-            for policy in range(len(out)):
-                out[policy] += weight * following[successor, policy]
+    @classmethod
+    def of(cls, mdp: FiniteMDP, gamma: float) -> "Transitions":
+        sizes = len(mdp.state), mdp.limit or 0
+        checks.fits("the work of an exact answer, outcomes × time limit,", *sizes, most=MOST_WORK)
+        going = ~mdp.terminated
+        offsets = np.append(0, np.cumsum(going))[mdp.offsets].astype(np.uint64)
+        next_state, observations = mdp.next_state[going].astype(np.uint32), mdp.observations.astype(np.uint32)
+        return cls(offsets, next_state, gamma * mdp.probability[going], mdp.mean_reward, observations)
 
-    def carry(self, state: int, action: int, chances: Array, arriving: Array) -> None:
-        """Share out each policy's chance of this state and action among the states that follow."""
-        pair = state * self.reward.shape[1] + action
-        for outcome in range(self.offsets[pair], self.offsets[pair + 1]):
-            weight, successor = self.weight[outcome], self.next_state[outcome]
-            for policy in range(len(chances)):
-                arriving[successor, policy] += weight * chances[policy]
+    def action_value(self, state: int, action: int, following: Array, place: Place) -> Any:
+        """q(s, a) = r(s, a) + γ Σ p(s'|s, a) v(s')."""
+        value = self.reward[state, action]
+        for outcome in self.outcomes(state, action):
+            value += self.weight[outcome] * read(following[self.next_state[outcome]], place)
+        return value
 
-    def arrive(self, present: Array, arriving: Array, visits: Array) -> None:
-        """Count the present step's visits, and go on to the next."""
-        for state in range(len(present)):
-            for policy in range(present.shape[1]):
-                visits[self.observations[state], policy] += present[state, policy]
-                present[state, policy], arriving[state, policy] = arriving[state, policy], 0.0
+    def sweep_back(self, policies: Array, layers: Array, steps: int, place: Place) -> None:
+        """From v in layer 0, fill each next layer (wrapping round) with v for one more step to go."""
+        for step in range(steps):
+            following, values = layers[step % len(layers)], layers[(step + 1) % len(layers)]
+            for state in range(len(values)):
+                policy, value = policies[self.observations[state]], 0.0
+                for action in range(len(policy)):
+                    value += read(policy[action], place) * self.action_value(state, action, following, place)
+                write(values[state], place, value)
+
+    def sweep_forward(self, policies: Array, steps: int, flow: Flow, layers: Array, place: Place) -> None:
+        """Carry the flow on. Its action values are added up too, if there are `layers` of v from `sweep_back`."""
+        for steps_after in range(steps - 1, -1, -1):
+            for state in range(len(flow.present)):
+                observation, present = self.observations[state], read(flow.present[state], place)
+                _add(flow.visits[observation], place, present)
+                for action in range(policies.shape[1]):
+                    if len(layers):
+                        value = self.action_value(state, action, layers[steps_after], place)
+                        _add(flow.action_values[observation, action], place, present * value)
+                    taken = present * read(policies[observation, action], place)
+                    for outcome in self.outcomes(state, action):
+                        _add(flow.arriving[self.next_state[outcome]], place, self.weight[outcome] * taken)
+            for state in range(len(flow.present)):
+                write(flow.present[state], place, read(flow.arriving[state], place))
+                write(flow.arriving[state], place, 0.0)
+
+    def outcomes(self, state: int, action: int) -> range:
+        pair = np.uint64(state * self.reward.shape[1] + action)
+        return range(self.offsets[pair], self.offsets[pair + np.uint64(1)])
 
 
 def value(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
-    model, values = _transitions(mdp, gamma), np.empty(len(policies))
-    for chosen, batch in _batches(mdp, policies):
-        values[chosen] = _start_value(mdp, model, batch, greedy=False)
-    return values
+    return _in_batches(mdp, policies, partial(_start_values, mdp, Transitions.of(mdp, gamma)))
 
 
 def state_values(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
-    model = _transitions(mdp, gamma)
-    return np.concatenate([_values(mdp, model, batch, greedy=False).T for _, batch in _batches(mdp, policies)])
+    return _in_batches(mdp, policies, partial(_values, mdp, Transitions.of(mdp, gamma)))
 
 
 def optimal_value(mdp: FiniteMDP, gamma: float) -> float:
-    return float(_start_value(mdp, _transitions(mdp, gamma), np.empty((0, 0, 1)), greedy=True)[0])
+    model, layers = Transitions.of(mdp, gamma), np.zeros((2, mdp.state_count, 1))
+    for steps in _stretches(mdp, 1):
+        _sweep_greedily(model, layers, steps)
+    return float(_from_the_start(mdp, layers[(mdp.limit or 0) % 2])[0])
 
 
 def visits(mdp: FiniteMDP, policies: Array) -> Array:
-    model, counts = _transitions(mdp, 1.0), np.empty(policies.shape[:2])
-    for chosen, batch in _batches(mdp, policies):
-        present, met = np.repeat(mdp.start[:, None], batch.shape[2], 1), np.zeros((len(batch), batch.shape[2]))
-        for steps in _stretches(mdp, batch):
-            _sweep_visits(model, batch, steps, present, np.zeros(present.shape), met, np.empty(batch.shape[2]))
-        counts[chosen] = met.T
-    return counts
+    return _in_batches(mdp, policies, partial(_visits, mdp, Transitions.of(mdp, 1.0)))
 
 
 def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array, Array]:
-    """Visits run forward in time and values backward, so values are kept at checkpoints and swept again between."""
-    model, limit = _transitions(mdp, gamma), mdp.limit or 0
-    action_values, visits = np.empty_like(policies), np.empty(policies.shape[:2])
-    for chosen, batch in _batches(mdp, policies):
-        shape = (mdp.state_count, batch.shape[2])
-        stretch = min(limit, max(math.isqrt(limit), _CELLS // math.prod(shape)))
-        checks.fits("the gradient's memory, states × √limit,", *shape, stretch, most=10**8)
-        layers, scratch = np.zeros((stretch + 1, *shape)), np.empty(shape[1])
-        checkpoints = [(0, layers[0].copy())]
-        for steps_left in range(stretch, limit, stretch):
-            layers[0] = checkpoints[-1][1]
-            _sweep_back(model, batch, layers, stretch, False, scratch)
-            checkpoints.append((steps_left, layers[stretch].copy()))
-        present = np.repeat(mdp.start[:, None], shape[1], 1)
-        totals, counts = np.zeros_like(batch), np.zeros((len(batch), shape[1]))
-        for steps_left, layers[0] in reversed(checkpoints):
-            steps = min(stretch, limit - steps_left)
-            _sweep_back(model, batch, layers, steps - 1, False, scratch)
-            _sweep_forward(model, batch, layers[:steps], present, np.zeros(shape), totals, counts, scratch)
-        action_values[chosen], visits[chosen] = totals.transpose(2, 0, 1), counts.T
-    return action_values, visits
+    both = _in_batches(mdp, policies, partial(_action_values_and_visits, mdp, Transitions.of(mdp, gamma)))
+    return both[..., :-1], both[..., -1]
 
 
-def _start_value(mdp: FiniteMDP, model: Transitions, policies: Array, greedy: bool) -> Array:
-    # A running sum adds in one order whatever the batch's size, so a policy's value does not depend on its company.
-    return np.asarray((mdp.start[:, None] * _values(mdp, model, policies, greedy)).cumsum(0)[-1])
+def _in_batches(mdp: FiniteMDP, policies: Array, answer: Callable[[Array], Array]) -> Array:
+    """`answer` takes and gives policies on the last axis: one at a time, or a lane each."""
+    size = LANES if len(policies) > 2 and LANES * mdp.state_count * mdp.action_count <= _CELLS else 1
+    batch, parts = aligned_zeros((*policies.shape[1:], size)), []
+    for first in range(0, len(policies) or 1, size):
+        chosen = policies[first : first + size]
+        batch[..., : len(chosen)] = chosen.transpose(1, 2, 0)
+        parts.append(answer(batch)[..., : len(chosen)])
+    return np.ascontiguousarray(np.moveaxis(np.concatenate(parts, -1), -1, 0))
 
 
-def _values(mdp: FiniteMDP, model: Transitions, policies: Array, greedy: bool) -> Array:
-    """[state, policy]"""
-    layers, scratch = np.zeros((2, mdp.state_count, policies.shape[2])), np.empty(policies.shape[2])
-    for steps in _stretches(mdp, policies):
-        _sweep_back(model, policies, layers, steps, greedy, scratch)
+def _values(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
+    layers = aligned_zeros((2, mdp.state_count, policies.shape[2]))
+    for steps in _stretches(mdp, policies.shape[2]):
+        _sweep_back(model, policies, layers, steps, _place(policies))
     return np.asarray(layers[(mdp.limit or 0) % 2])
 
 
-def _stretches(mdp: FiniteMDP, policies: Array) -> Iterator[int]:
+def _start_values(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
+    return _from_the_start(mdp, _values(mdp, model, policies))
+
+
+def _from_the_start(mdp: FiniteMDP, values: Array) -> Array:
+    """A running sum adds in one order whatever the batch's size, so a policy's value does not depend on its company."""
+    return np.asarray((mdp.start[:, None] * values).cumsum(0)[-1])
+
+
+def _visits(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
+    flow = Flow.from_start(mdp, policies.shape[2])
+    for steps in _stretches(mdp, policies.shape[2]):
+        _sweep_forward(model, policies, steps, flow, np.zeros((0, 0, 0)), _place(policies))
+    return flow.visits
+
+
+def _action_values_and_visits(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
+    """Visits run forward in time and values backward, so values are kept at checkpoints and swept again between."""
+    shape, limit = (mdp.state_count, policies.shape[2]), mdp.limit or 0
+    stretch = min(limit, max(math.isqrt(limit), _CELLS // math.prod(shape)))
+    checks.fits("the gradient's memory, states × √limit,", *shape, stretch, most=10**8)
+    layers, flow = aligned_zeros((stretch + 1, *shape)), Flow.from_start(mdp, shape[1])
+    checkpoints = [(0, layers[0].copy())]
+    for steps_left in range(stretch, limit, stretch):
+        layers[0] = checkpoints[-1][1]
+        _sweep_back(model, policies, layers, stretch, _place(policies))
+        checkpoints.append((steps_left, layers[stretch].copy()))
+    for steps_left, layers[0] in reversed(checkpoints):
+        steps = min(stretch, limit - steps_left)
+        _sweep_back(model, policies, layers, steps - 1, _place(policies))
+        _sweep_forward(model, policies, steps, flow, layers, _place(policies))
+    return np.concatenate([flow.action_values, flow.visits[:, None]], 1)
+
+
+def _stretches(mdp: FiniteMDP, policies: int) -> Iterator[int]:
     """The time limit in even numbers of steps, between which Python gets a turn for Ctrl-C."""
-    limit, stretch = mdp.limit or 0, 2 * max(1, 10**7 // (len(mdp.state) * policies.shape[2]))
+    limit, stretch = mdp.limit or 0, 2 * max(1, 10**7 // (len(mdp.state) * policies))
     return (min(stretch, limit - done) for done in range(0, limit, stretch))
 
 
-def _transitions(mdp: FiniteMDP, gamma: float) -> Transitions:
-    checks.fits("the work of an exact answer, outcomes × time limit,", len(mdp.state), mdp.limit or 0, most=MOST_WORK)
-    going = ~mdp.terminated
-    offsets = np.append(0, np.cumsum(going))[mdp.offsets].astype(np.uint64)
-    next_state, observations = mdp.next_state[going].astype(np.uint32), mdp.observations.astype(np.uint32)
-    return Transitions(offsets, next_state, gamma * mdp.probability[going], mdp.mean_reward, observations)
+def _place(policies: Array) -> Place:
+    return 0 if policies.shape[2] == 1 else slice(0, LANES)
 
 
-def _batches(mdp: FiniteMDP, policies: Array) -> Iterator[tuple[slice, Array]]:
-    size = max(1, min(256, _CELLS // (mdp.state_count * mdp.action_count)))
-    for first in range(0, len(policies), size):
-        chosen = slice(first, first + size)
-        yield chosen, policies[chosen].transpose(1, 2, 0).copy()
+@inline
+def _add(row: Array, place: Place, value: Any) -> None:
+    write(row, place, read(row, place) + value)
 
 
 @entry
-def _sweep_back(model: Transitions, policies: Array, layers: Array, steps: int, greedy: bool, q: Array) -> None:
-    """From v in layer 0, fill each next layer (wrapping round) with v for one more step to go."""
+def _sweep_greedily(model: Transitions, layers: Array, steps: int) -> None:
+    """As `sweep_back`, for the policy that takes the best action at every state and time."""
     for step in range(steps):
-        following, values = layers[step % len(layers)], layers[(step + 1) % len(layers)]
+        following, values = layers[step % 2], layers[(step + 1) % 2]
         for state in range(len(values)):
-            observation = model.observations[state]
-            for policy in range(len(q)):
-                values[state, policy] = -np.inf if greedy else 0.0
+            values[state, 0] = -np.inf
             for action in range(model.reward.shape[1]):
-                model.action_value(state, action, following, q)
-                if greedy:
-                    values[state, 0] = max(values[state, 0], q[0])
-                    continue
-                for policy in range(len(q)):
-                    values[state, policy] += policies[observation, action, policy] * q[policy]
+                values[state, 0] = max(values[state, 0], model.action_value(state, action, following, 0))
 
 
-@entry
-def _sweep_forward(
-    model: Transitions,
-    policies: Array,
-    layers: Array,
-    present: Array,
-    arriving: Array,
-    totals: Array,
-    visits: Array,
-    q: Array,
-) -> None:
-    """Carry `present`, γᵗ Pr(s_t = s), one step on for each layer, adding up the visits and their action values."""
-    actions = model.reward.shape[1]
-    for layer in range(len(layers) - 1, -1, -1):
-        for state in range(len(present)):
-            observation = model.observations[state]
-            for action in range(actions):
-                model.action_value(state, action, layers[layer], q)
-                for policy in range(len(q)):
-                    totals[observation, action, policy] += present[state, policy] * q[policy]
-                    q[policy] = present[state, policy] * policies[observation, action, policy]
-                model.carry(state, action, q, arriving)
-        model.arrive(present, arriving, visits)
-
-
-@entry
-def _sweep_visits(
-    model: Transitions, policies: Array, steps: int, present: Array, arriving: Array, visits: Array, chances: Array
-) -> None:
-    """The same without the values."""
-    for _ in range(steps):
-        for state in range(len(present)):
-            observation = model.observations[state]
-            for action in range(model.reward.shape[1]):
-                for policy in range(len(chances)):
-                    chances[policy] = present[state, policy] * policies[observation, action, policy]
-                model.carry(state, action, chances, arriving)
-        model.arrive(present, arriving, visits)
+_sweep_back, _sweep_forward = entry(Transitions.sweep_back), entry(Transitions.sweep_forward)

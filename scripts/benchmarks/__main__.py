@@ -4,7 +4,7 @@ import argparse
 import logging
 from collections.abc import Callable, Iterator
 
-from scripts.benchmarks import commands, deep, envs, kernels, release, sizes, twins
+from scripts.benchmarks import commands, deep, envs, gaps, kernels, release, sizes, twins
 from scripts.benchmarks.timing import Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -12,6 +12,8 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "twins-jax": twins.against_jax,
     "twins-sb3": twins.against_sb3,
     "twins-agree": twins.in_distribution,
+    "units": gaps.in_units,
+    "python": gaps.from_python,
     "groups": kernels.groups,
     "pairs": kernels.pairs,
     "release": release.against_the_release,

@@ -4,21 +4,24 @@ import numpy as np
 from scipy import stats
 
 from gym_bandits.compiled import entry
-from gym_bandits.compiled.arithmetic import exp, exp_below, exp_four
+from gym_bandits.compiled.arithmetic import exp, exp_four
+from gym_bandits.compiled.lanes import LANES, read, write
 from gym_bandits.streams import Role, Streams, draw, run_seeds
 from tests.helpers import SIGMAS, assert_mean_is
 
 
 @entry
-def fill_exps(x, together, alone, zeros, totals):
-    exp_below(together, zeros, totals, range(np.uint64(0), np.uint64(len(x))))
+def fill_exps(x, together, alone):
+    for first in range(0, len(x), LANES):
+        start = min(first, len(x) - LANES)
+        write(together, slice(start, start + LANES), exp(read(x, slice(start, start + LANES))))
     for index in range(len(x)):
         alone[index] = exp(x[index]) if index % 2 else exp_four((-1.0, x[index], -2.0, -3.0))[1]
 
 
 def both_exps(x):
     together, alone = x.copy(), x.copy()
-    fill_exps(x, together, alone, np.zeros_like(x), np.zeros_like(x))
+    fill_exps(x, together, alone)
     return together, alone
 
 
