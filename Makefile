@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: run test lint bounds wheel results images course bench lock
+.PHONY: run test end-to-end lint bounds wheel results images course bench lock
 
 .venv/installed: pyproject.toml requirements.lock
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -9,11 +10,13 @@ BIN := .venv/bin
 	touch $@
 
 run: .venv/installed
-	$(BIN)/gym-bandits compare scripts/experiments/bandit.toml
-	$(BIN)/gym-bandits compare scripts/experiments/corridor.toml
+	$(BIN)/gym-bandits compare scripts/experiments/bandit.toml scripts/experiments/corridor.toml
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not wheel"
+	$(PYTEST) -m "not wheel and not end_to_end"
+
+end-to-end: .venv/installed
+	$(PYTEST) -m end_to_end
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -21,7 +24,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 bounds: .venv/installed
-	NUMBA_BOUNDSCHECK=1 $(MAKE) test
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m "not wheel"
 
 wheel: .venv/installed
 	$(BIN)/pytest -m wheel

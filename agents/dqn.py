@@ -246,9 +246,10 @@ class FastDQN(Twin):
         room = min(steps, self.buffer_size)
         return kernel._replace(replay=kernel.replay.with_room(room)) if room > kernel.replay.reward.shape[1] else kernel
 
-    def _make_room(self, saved: dict[str, Array] | None = None) -> None:
+    def _make_room(self, saved: dict[str, Array]) -> None:
+        self.kernel = self._with_room(self.kernel, len(saved["replay.reward"]))
+
+    def _before_update(self) -> None:
         replay = self.kernel.replay
-        if saved is not None:
-            self.kernel = self._with_room(self.kernel, len(saved["replay.reward"]))
-        elif replay.added[0] >= replay.reward.shape[1]:
+        if replay.added[0] >= replay.reward.shape[1]:
             self.kernel = self._with_room(self.kernel, 2 * int(replay.added[0]))

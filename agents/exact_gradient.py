@@ -1,21 +1,104 @@
 """Ascent on the true gradient: what the sampling agents approximate."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.core import spaces
-from agents.core.base import sample
-from agents.core.online import OnlineAgent
-from agents.core.stepping import checked_reward
+from agents.core import making
+from agents.core.kernel_agent import KernelAgent
+from agents.core.loop import Step
+from agents.estimators import true_values
+from agents.parts.shared_updates import SharedUpdates
+from agents.policies.heads import Categorical
+from agents.policies.policy import Policy
 from agents.policies.softmax import initial_preferences
+from agents.policies.table import Table
 from gym_bandits import checks, exact
-from gym_bandits.checks import Array
-from gym_bandits.exact.answers import softmax
+from gym_bandits.checks import LARGEST, Array
+from gym_bandits.compiled.views import copy, flattened
+from gym_bandits.envs import BanditEnv, TokenTreeEnv
+from gym_bandits.envs.base import EnvKernel, KernelEnv
+from gym_bandits.exact.limited import Flow
 from gym_bandits.inspection import Env
+from gym_bandits.streams import Streams
 
 
-class ExactGradient(OnlineAgent):
+class ExactGradientKernel(NamedTuple):
+    def find_gradient(self, run: int, gradient: Array) -> None:
+        """∂J/∂H(s, a) = π(a|s) Σₜ γᵗ Pr(Sₜ = s) (q(s, a) − v(s)). The natural gradient keeps only the advantage."""
+        policy, flow = self.whole_policy(run), self.scratch_flow
+        self.model.fill(run, policy, flow)
+        for seen in range(len(gradient)):
+            value, visits = 0.0, flow.visits[seen, 0]
+            for action in range(gradient.shape[1]):
+                value += policy[seen, action, 0] * flow.action_values[seen, action, 0]
+            for action in range(gradient.shape[1]):
+                advantage = flow.action_values[seen, action, 0] - value  # Like both its terms, times the visits.
+                if self.natural:
+                    gradient[seen, action] = advantage / visits if visits > 0 else 0.0
+                else:
+                    gradient[seen, action] = policy[seen, action, 0] * advantage
+
+    def ascend(self, run: int, preferences: Array) -> None:
+        """H += α ∇J."""
+        self.find_gradient(run, self.scratch_gradient)
+        gradient, steepest = flattened(self.scratch_gradient), 1.0
+        for index in range(len(gradient) if self.cuts_step else 0):
+            steepest = max(steepest, abs(gradient[index]))
+        for index in range(len(gradient)):
+            moved = preferences[index] + self.step_size / steepest * gradient[index]
+            preferences[index] = min(max(moved, -LARGEST), LARGEST)
+
+    policy: Policy
+    model: Any
+    shared: SharedUpdates
+    updates: Array  # [run]
+    scratch_policy: Array  # [observation, action, 1]
+    scratch_flow: Flow
+    scratch_gradient: Array  # [observation, action]
+    step_size: float
+    cuts_step: bool
+    natural: bool
+    random: Streams
+
+    def act(self, step: Step, runs: range) -> None:
+        for run in runs:
+            self.policy.act(step, run, self.random)
+
+    def update(self, step: Step, runs: range) -> None:
+        for run in runs:
+            if step.terminated[run] or step.truncated[run]:
+                preferences = flattened(self.policy.function.parameters[run])
+                if not self.shared.recall(self.updates[run], preferences):
+                    self.ascend(run, preferences)
+                    self.shared.keep(self.updates[run], preferences)
+                self.updates[run] += 1
+
+    def whole_policy(self, run: int) -> Array:
+        for seen in range(len(self.scratch_policy)):
+            copy(self.policy.distribution(run, seen, self.policy.function.output(run, seen)), self.scratch_policy[seen])
+        return self.scratch_policy
+
+    def resume(self, runs: range) -> None:
+        self.policy.resume(runs)
+
+    def facing(self, env: EnvKernel) -> "ExactGradientKernel":
+        """Each run of a bandit or a tree has rewards of its own. Runs of any other model have the same."""
+        if hasattr(env, "mean_rewards"):
+            return self._replace(model=self.model._replace(rewards=env.mean_rewards))
+        return self._replace(shared=SharedUpdates.blank(self.scratch_gradient.size, is_used=self.random.runs > 1))
+
+    def has_updated(self) -> Array:
+        return self.updates > 0
+
+    def probabilities(self, observations: Array) -> Array:
+        return self.policy.probabilities(observations)
+
+    def stored(self) -> dict[str, Any]:
+        return {"policy": self.policy, "updates": self.updates, "random": self.random}
+
+
+class ExactGradient(KernelAgent):
     """After each episode, H += α ∇J, with ∇J computed from the env's model. What happened in the episode is unused.
 
     Gradients differ by many orders between envs, so by default α is 0.1, cut so that no preference moves by over 0.1.
@@ -30,35 +113,50 @@ class ExactGradient(OnlineAgent):
         initial_policy: Any = None,
         seed: int | None = None,
     ) -> None:
+        self._mdp = exact.model(env := making.as_env(env))
         super().__init__(env, seed)
         self.step_size = None if step_size is None else checks.positive("step_size", step_size)
         self.gamma, self.natural = checks.number("gamma", gamma, 0, 1), checks.flag("natural", natural)
-        self._mdp = exact.model(self.env)
-        self.preferences = initial_preferences(initial_policy, self._mdp.observation_count, self._mdp.action_count)
+        self.initial_policy, self._solve = initial_policy, true_values.solver(self._mdp, self.gamma)
+        self._first_preferences()
 
-    def act(self, observation: Any) -> int:
-        return int(sample(softmax(self.preferences[spaces.index(self.observation_space, observation)]), self.rng))
-
-    def update(
-        self, observation: Any, action: Any, reward: float, next_observation: Any, terminated: bool, truncated: bool
-    ) -> None:
-        spaces.index(self.observation_space, observation)
-        spaces.index(self.action_space, action, "action")
-        checked_reward(reward)
-        if terminated or truncated:
-            if getattr(self.env.unwrapped, "drift", 0):
-                self._mdp = exact.model(self.env)
-            gradient = exact.gradient(self._mdp, self.preferences, self.gamma, self.natural)
-            moved = self.preferences + (self.step_size or 0.1 / max(1, np.abs(gradient).max())) * gradient
-            self.preferences = moved.clip(-checks.LARGEST, checks.LARGEST)
+    @property
+    def preferences(self) -> Array:
+        """H, as [observation, action]."""
+        return np.asarray(self.kernel.policy.function.parameters[0])
 
     @property
     def optimizer_name(self) -> str:
         return "plain ascent"
 
-    @property
-    def has_updated(self) -> bool:
-        return self.num_episodes > 0
+    def make_kernel(self, random: Streams) -> ExactGradientKernel:
+        mdp, first = self._mdp, self._first_preferences()
+        is_swept = true_values.is_quick_to_sweep(mdp) or (mdp.limit and self._has_own_rewards)
+        return ExactGradientKernel(
+            policy=Policy.of(Table.fresh(random.runs, first), Categorical(mdp.action_count), len(first)),
+            model=true_values.Swept.of(mdp, self.gamma) if is_swept else true_values.Solved.of(mdp, self._solve),
+            shared=SharedUpdates.blank(first.size, is_used=False),
+            updates=np.zeros(random.runs, np.int64),
+            scratch_policy=np.zeros((*first.shape, 1)),
+            scratch_flow=Flow.from_start(mdp, 1),
+            scratch_gradient=np.zeros(first.shape),
+            step_size=self.step_size or 0.1,
+            cuts_step=self.step_size is None,
+            natural=self.natural,
+            random=random,
+        )
 
-    def action_probabilities(self, observation: Any) -> Array:
-        return softmax(self.preferences[spaces.indices(self.observation_space, observation)])
+    def runs_compiled_on(self, source: KernelEnv | None) -> bool:
+        """Only a sweep can take each run's own rewards, and it needs a time limit."""
+        return super().runs_compiled_on(source) and bool(self._mdp.limit or not self._has_own_rewards)
+
+    @property
+    def _has_own_rewards(self) -> bool:
+        return isinstance(self.env.unwrapped, BanditEnv | TokenTreeEnv)
+
+    def _first_preferences(self) -> Array:
+        return initial_preferences(self.initial_policy, self.observation_count, self.action_count)
+
+    def _before_update(self) -> None:
+        if isinstance(core := self.env.unwrapped, BanditEnv) and core.drift and core.kernel:
+            self.kernel.model.rewards[:] = core.kernel.mean_rewards

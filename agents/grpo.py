@@ -85,7 +85,8 @@ class GRPOKernel(NamedTuple):
     def update(self, step: Step, runs: range) -> None:
         for run in runs:
             self.starts.require_shared(self.batch, step, run)
-            if step.age[run] < self.batch.longest and self.batch.add(step, run):
+            is_kept = step.age[run] < self.batch.longest
+            if is_kept and len(self.batch.add(step, range(run, run + np.uint64(1)))):
                 steps = self.batch.take(run, False)
                 self.learn(run, steps)
                 self.policy.adapt(run, steps)
@@ -114,7 +115,7 @@ class GRPO(EpisodicAgent):
 
     `advantage` is "grpo", "dr_grpo", "rloo", "max_rl", "pass_at_k" (with `k`), "none", or your own function of
     `(rewards, lengths)`. `aggregate` is "token", "sequence" or "sum". `clip` is ε, or a pair for below and above.
-    A given `step_size` makes a table or a linear policy follow plain ascent. Otherwise `optimizer` is "adam".
+    A given `step_size` makes a table or a linear policy follow plain ascent. Otherwise `optimizer` is Adam.
     """
 
     CODE_ARGUMENTS = ("advantage",)
@@ -140,7 +141,7 @@ class GRPO(EpisodicAgent):
         seed: int | None = None,
     ) -> None:
         super().__init__(env, policy, features, hidden, initial_policy, seed)
-        self._choose_optimizer(optimizer, step_size, {"sgd": 0.5, "adam": 0.01 if self.policy == "mlp" else 0.05})
+        self._choose_optimizer(optimizer, step_size, sgd=0.5, adam=0.01 if self.policy == "mlp" else 0.05)
         self.group_size = self.episodes_per_update = checks.integer("group_size", group_size, 2, MOST_GROUP_SIZE)
         checks.fits("group_size × the longest episode", self.group_size, self.longest_episode)
         self.weigh = GroupWeights(advantage, aggregate, k)

@@ -52,12 +52,11 @@ class ReinforceKernel(NamedTuple):
             self.policy.act(step, run, self.random)
 
     def update(self, step: Step, runs: range) -> None:
-        for run in runs:
-            if self.batch.add(step, run):
-                steps = self.batch.take(run, self.credits_total)
-                self.learn(run, steps)
-                self.updates[run] += 1
-                self.policy.adapt(run, steps)
+        for run in self.batch.add(step, runs):
+            steps = self.batch.take(run, self.credits_total)
+            self.learn(run, steps)
+            self.updates[run] += 1
+            self.policy.adapt(run, steps)
 
     def resume(self, runs: range) -> None:
         self.policy.resume(runs)
@@ -80,7 +79,8 @@ class Reinforce(EpisodicAgent):
     """The Monte Carlo policy gradient.
 
     `policy` is "table" for discrete observations and actions, "linear" with `features`, and otherwise "mlp". A given
-    `step_size` makes a table or a linear policy follow the book's update, "sgd". Otherwise `optimizer` is "adam".
+    `step_size` makes a table or a linear policy follow the book's update, "sgd". Otherwise `optimizer` is "adam",
+    or for a table of over 2,000 cells "lazy_adam".
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Reinforce(EpisodicAgent):
         self.returns = checks.choice("returns", returns, ("to_go", "total"))
         self.discount_steps = checks.flag("discount_steps", discount_steps)
         self.baseline = checks.choice("baseline", baseline, ("none", "mean", "value", "leave_one_out"))
-        self._choose_optimizer(optimizer, step_size, {"sgd": 2**-9, "adam": 0.02 if is_network else 0.01})
+        self._choose_optimizer(optimizer, step_size, sgd=2**-9, adam=0.02 if is_network else 0.01)
         value_step_size = checks.given(value_step_size, 0.02 if is_network else 0.05)
         self.value_step_size = checks.number("value_step_size", value_step_size, 0, 1)
         fewest = 2 if baseline == "leave_one_out" else 1

@@ -1,5 +1,6 @@
 """Thompson sampling: draw each arm's mean from its posterior, and pull the highest."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -33,6 +34,7 @@ def beta_posterior(value: Any, count: Any) -> tuple[Any, Any]:
 class ThompsonKernel(NamedTuple):
     estimates: ActionValues
     scratch_draws: Array  # [arm]
+    scratch_gammas: Array  # [2, 2 × arm]: shapes, and draws.
     beta: bool
     noise: float
     prior_std: float
@@ -43,14 +45,25 @@ class ThompsonKernel(NamedTuple):
         for run in runs:
             context = run, step.observation[run]
             values, counts = self.estimates.values[context], self.estimates.counts[context]
-            for arm in range(len(draws)):
-                if self.beta:  # A Beta draw is X / (X + Y) for two Gamma draws, and rises with X / Y.
-                    wins, losses = beta_posterior(values[arm], counts[arm])
-                    draws[arm] = self.random.gamma(run, wins) / self.random.gamma(run, losses)
-                else:
-                    mean, deviation = gaussian_posterior(values[arm], counts[arm], self.noise, self.prior_std)
-                    draws[arm] = mean + deviation * self.random.normal(run)
+            if self.beta:
+                self.draw_betas(run, values, counts, draws)
+            else:
+                self.draw_gaussians(run, values, counts, draws)
             step.action[run] = choose_best(draws, self.random, run)
+
+    def draw_gaussians(self, run: int, values: Array, counts: Array, draws: Array) -> None:
+        for arm in range(len(draws)):
+            mean, deviation = gaussian_posterior(values[arm], counts[arm], self.noise, self.prior_std)
+            draws[arm] = mean + deviation * self.random.normal(run)
+
+    def draw_betas(self, run: int, values: Array, counts: Array, draws: Array) -> None:
+        """A Beta draw is X / (X + Y) for two Gamma draws, and rises with X / Y."""
+        shapes, gammas = self.scratch_gammas[0], self.scratch_gammas[1]
+        for arm in range(len(draws)):
+            shapes[2 * arm], shapes[2 * arm + 1] = beta_posterior(values[arm], counts[arm])
+        self.random.gammas(run, shapes, gammas)
+        for arm in range(len(draws)):
+            draws[arm] = gammas[2 * arm] / gammas[2 * arm + 1]
 
     def update(self, step: Step, runs: range) -> None:
         for run in runs:
@@ -119,5 +132,6 @@ class Thompson(BanditAgent):
 
     def make_kernel(self, random: Streams) -> ThompsonKernel:
         estimates = ActionValues.fresh((random.runs, self.observation_count, self.action_count))
-        beta = self.posterior == "beta"
-        return ThompsonKernel(estimates, np.zeros(self.action_count), beta, self.noise, self.prior_std, random)
+        whole_vectors = 8 * math.ceil(2 * self.action_count / 8)  # The spare shapes are so large that no try fails.
+        scratch = np.zeros(self.action_count), np.full((2, whole_vectors), 1e9)
+        return ThompsonKernel(estimates, *scratch, self.posterior == "beta", self.noise, self.prior_std, random)

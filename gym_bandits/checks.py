@@ -33,7 +33,9 @@ def positive(name: str, value: Any, high: float = LARGEST) -> float:
 
 def integer(name: str, value: Any, low: int, high: int) -> int:
     """A whole number in [low, high]. Floats such as 1e5 count."""
-    if type(value) is not int:
+    if type(value) is np.int64:
+        value = int(value)
+    elif type(value) is not int:
         value = _scalar(value)
         value = int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
     if type(value) is not int or not low <= value <= high:
@@ -68,7 +70,7 @@ def unwrapped(value: Any) -> Any:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    if not isinstance(value, (bool, np.bool_)):
         raise ValueError(f"{name} must be true or false, not {reprlib.repr(value)}")
     return bool(value)
 

@@ -11,6 +11,7 @@ from gym_bandits.compiled import entry, inline
 from gym_bandits.compiled.arithmetic import float_from_bits
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_GAMMA_STRETCH = np.uint64(64 * int(_STRIDE) % 2**64)  # Room for 32 tries, each of which fails one time in 20.
 _BITS_OF_ONE = np.uint64(0x3FF0000000000000)
 
 
@@ -88,6 +89,21 @@ def _normal_at_the_edge(bits: Any) -> float:
         bits = scramble(counter)
 
 
+@inline
+def _gamma_root(d: float, x: float) -> float:
+    return 1 + x / math.sqrt(9 * d)
+
+
+@inline
+def _gamma_at_first_try(counter: Any, shape: float) -> float:
+    """What `Streams.gamma` would give, where a bound from the series of log shows it with no branch. Or else 0."""
+    layer, x = _ziggurat_point(scramble(counter + _STRIDE))
+    d, u = shape - 1 / 3, _unit(scramble(counter + _STRIDE + _STRIDE))
+    root = _gamma_root(d, x)
+    is_accepted = (abs(x) < _EDGES[layer + 1]) & (x**4 < 108 * d * (1 - u) * min(root, 1.0))
+    return d * root**3 if is_accepted else 0.0
+
+
 class Streams(NamedTuple):
     """A stream for each run of a block. The draws are for compiled code."""
 
@@ -126,14 +142,24 @@ class Streams(NamedTuple):
         layer, x = _ziggurat_point(bits)
         return x if abs(x) < _EDGES[layer + 1] else _normal_at_the_edge(bits)
 
+    def gammas(self, run: int, shapes: Array, draws: Array) -> None:
+        """A draw from Gamma(shape ≥ 1) for each shape. Each has its own stretch of the stream, so all go together."""
+        first = self.counters[run]
+        for index in range(len(shapes)):
+            draws[index] = _gamma_at_first_try(first + np.uint64(index) * _GAMMA_STRETCH, shapes[index])
+        for index in range(len(shapes)):
+            if draws[index] == 0:
+                self.counters[run] = first + np.uint64(index) * _GAMMA_STRETCH
+                draws[index] = self.gamma(run, shapes[index])
+        self.counters[run] = first + np.uint64(len(shapes)) * _GAMMA_STRETCH
+
     def gamma(self, run: int, shape: float) -> float:
-        """A draw from Gamma(shape ≥ 1), by Marsaglia and Tsang's method."""
+        """By rejection, as Marsaglia and Tsang (2000) have it."""
         d = shape - 1 / 3
-        c = 1 / math.sqrt(9 * d)
         while d > 0:
             x, u = self.normal(run), self.uniform(run)
-            v = (1 + c * x) ** 3
-            if u < 1 - 0.0331 * x**4 or (v > 0 and math.log(u) < x * x / 2 + d * (1 - v + math.log(v))):
+            v = _gamma_root(d, x) ** 3
+            if v > 0 and math.log(u) < x * x / 2 + d * (1 - v + math.log(v)):
                 return d * v
         return math.nan
 

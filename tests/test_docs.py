@@ -17,6 +17,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.end_to_end
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_the_examples_run(page, tmp_path):
     """A block that starts with a file's name is also written to that file, for the commands."""

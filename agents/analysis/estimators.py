@@ -90,6 +90,21 @@ def compare_estimators(
         chosen = values if baseline is None else baseline
         return exact.estimator_moments(mdp, preferences, returns, chosen, gamma, discount_steps)
 
+    @cache
+    def row(returns: str, discount_steps: bool, baseline: float | None) -> Row:
+        true, chosen = moments(returns, discount_steps, baseline), values if baseline is None else baseline
+        total, squares = np.zeros_like(gradient), []
+        for block in sample_estimates(mdp, preferences, returns, chosen, gamma, discount_steps, episodes, seed):
+            total += block.sum(0)
+            block -= true.mean
+            squares.append(np.einsum("eoa,eoa->e", block, block) / gradient.size)
+        offset = _size(total / episodes - true.mean) ** 2  # Taking it off gives the ordinary sample variance.
+        variance = statistics.mean((np.concatenate(squares) - offset) * episodes / (episodes - 1))
+        noise = float(np.sqrt(true.variance.mean() / episodes))
+        bias = _size(true.bias) if _size(true.bias) > 1e-10 * np.sqrt(true.variance.mean()) else 0.0  # Rounding.
+        value, sampled_bias = np.nan if baseline is None else baseline, _size(total / episodes - gradient)
+        return Row("", "", value, bias, sampled_bias, noise, true.variance.mean(), variance)
+
     for name, (returns, discount_steps) in FORMS.items():
         form = returns, discount_steps or gamma == 1
         # The variance is a parabola in a constant baseline, so three points give its lowest.
@@ -97,20 +112,7 @@ def compare_estimators(
         below, middle, above = (moments(*form, side * probe).variance.mean() for side in (-1, 0, 1))
         best = probe * (below - above) / (2 * curvature) if (curvature := below - 2 * middle + above) > 0 else 0.0
         for label, baseline in {"none": 0.0, "mean": mean_return, "state value": None, "best constant": best}.items():
-            true = moments(*form, baseline)
-            chosen = values if baseline is None else baseline
-            total, squares = np.zeros_like(gradient), []
-            for block in sample_estimates(mdp, preferences, returns, chosen, gamma, discount_steps, episodes, seed):
-                total += block.sum(0)
-                squares.append(((block - true.mean) ** 2).mean((1, 2)))
-            offset = _size(total / episodes - true.mean) ** 2  # Taking it off gives the ordinary sample variance.
-            variance = statistics.mean((np.concatenate(squares) - offset) * episodes / (episodes - 1))
-            noise = float(np.sqrt(true.variance.mean() / episodes))
-            bias = _size(true.bias) if _size(true.bias) > 1e-10 * np.sqrt(true.variance.mean()) else 0.0  # Rounding.
-            value = np.nan if baseline is None else baseline
-            rows.append(
-                Row(name, label, value, bias, _size(total / episodes - gradient), noise, true.variance.mean(), variance)
-            )
+            rows.append(row(*form, baseline)._replace(estimator=name, baseline=label))
     return EstimatorComparison(rows, gradient, gamma, episodes)
 
 

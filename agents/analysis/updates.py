@@ -58,8 +58,8 @@ def sample_updates(agent: Any, copies: int, warm_up: int, seed: int, measured: i
     play: Callable[..., Array] = _play_in_python
     size = 64
     if source := compiled_source(agent):
-        first, second = (kernel_state.size_in_bytes(_copies(agent, run_seeds(0, range(runs)))) for runs in (1, 2))
-        play, size = partial(_play_compiled, source), max(1, 2**24 // (second - first))
+        memory = kernel_state.bytes_for_a_run(lambda runs: _copies(agent, run_seeds(0, range(runs))))
+        play, size = partial(_play_compiled, source), max(1, 2**22 // memory)
     for first in range(0, copies, size):
         seeds = run_seeds(seed, range(first, min(first + size, copies)))
         yield play(agent, seeds, warm_up, measured) / (measured * step_size_of(agent))

@@ -36,20 +36,20 @@ from gym_bandits.exact.groups import MOST_GROUP_SIZE
 def experiment(options: Namespace) -> int:
     changes = _changes(options)
     if options.resume:
-        if changes or options.file:
+        if changes or options.files:
             raise ValueError("--resume takes its experiment from the folder, so no flag may change it")
         return _report(api.resume(options.resume, **_how(options)), options)
-    if options.file:
-        plan = experiment_file.read(options.file, **changes)
+    if options.files:
+        plans = [experiment_file.read(file, **changes) for file in options.files]
     elif options.env and options.agent:
-        plan = Experiment(**changes)
+        plans = [Experiment(**changes)]
     else:
         raise ValueError("give --env and --agent, or an experiment file")
-    if options.command == "train" and len(plan.agents) > 1:
+    if options.command == "train" and any(len(plan.agents) > 1 for plan in plans):
         raise ValueError("train takes one agent; use compare for several")
     if options.command == "sweep":
-        plan = replace(plan, sweep=True)
-    return _report(api.run(plan, **_how(options)), options)
+        plans = [replace(plan, sweep=True) for plan in plans]
+    return max(_report(api.run(plan, **_how(options)), options) for plan in plans)
 
 
 def reproduce(options: Namespace) -> int:
@@ -170,7 +170,7 @@ def _seed(options: Namespace) -> Any:
 
 
 def _env(options: Namespace) -> Any:
-    scheduling.worker_count(options.workers)
+    scheduling.checked_workers(options.workers)
     for module in options.imports:
         making.user_module(module)
     with naming("env"):

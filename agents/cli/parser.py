@@ -105,7 +105,7 @@ def _add_imports(command: argparse.ArgumentParser) -> None:
 
 def _add_experiment(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("file", nargs="?", help="an experiment in TOML; other flags override it")
+    add("files", nargs="*", metavar="FILE", help="experiments in TOML, run in turn; other flags override them")
     _add_env(command)
     add("--agent", nargs="+", action="append", metavar=("AGENT", "NAME=VALUE"),
         help="a name or my_module:MyAgent, then its arguments; label= and runs= may be among them")  # fmt: skip

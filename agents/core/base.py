@@ -3,7 +3,6 @@
 import copy
 import functools
 import inspect
-import logging
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable
@@ -23,6 +22,7 @@ from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
+from gym_bandits.notices import say_once
 from gym_bandits.streams import Role
 
 OnStep = Callable[[float, bool, bool, dict[str, Any]], object]  # reward, terminated, truncated, info
@@ -88,7 +88,7 @@ class Agent(metaclass=constructors.Recording):
             raise
         self._raise_if_diverged()
         if not self.num_episodes and self.num_timesteps >= 1000 and not self.has_updated:
-            _say_once(f"{type(self).__name__} has not learned, since no episode has ended. Give the env a time limit.")
+            say_once(f"{type(self).__name__} has not learned, since no episode has ended. Give the env a time limit.")
         return self
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
@@ -244,11 +244,6 @@ class Agent(metaclass=constructors.Recording):
     def _raise_if_diverged(self) -> None:
         if self.diverged:
             raise FloatingPointError(f"{type(self).__name__} diverged: its policy is not finite; try a smaller step")
-
-
-@functools.cache
-def _say_once(text: str) -> None:
-    logging.getLogger("gym_bandits").warning(text)
 
 
 def _importable_name(code: Any) -> str | None:

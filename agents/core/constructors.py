@@ -40,7 +40,7 @@ class Recording(ABCMeta):
 
 def accepted_arguments(cls: Any) -> list[str]:
     own = list(_parameters(cls))
-    if not inspect.getfullargspec(cls.__init__).varkw:
+    if not _argument_spec(cls).varkw:
         return own
     inherited: list[str] = _base_of(cls).accepted_arguments()
     return inherited and list(dict.fromkeys(own + inherited))
@@ -48,9 +48,14 @@ def accepted_arguments(cls: Any) -> list[str]:
 
 def defaults(cls: Any) -> dict[str, Any]:
     """Of the hyperparameters, with those that the constructor hands on to a base class."""
-    inherited = defaults(_base_of(cls)) if inspect.getfullargspec(cls.__init__).varkw else {}
+    inherited = defaults(_base_of(cls)) if _argument_spec(cls).varkw else {}
     own = {name: value for name, value in _parameters(cls).items() if value is not inspect.Parameter.empty}
     return {name: value for name, value in (inherited | own).items() if name != "seed"}
+
+
+@functools.cache
+def _argument_spec(cls: Any) -> inspect.FullArgSpec:
+    return inspect.getfullargspec(cls.__init__)
 
 
 @functools.cache
@@ -60,7 +65,7 @@ def _parameters(cls: Any) -> dict[str, Any]:
 
 
 def _positional(cls: Any) -> list[str]:
-    spec = inspect.getfullargspec(cls.__init__)
+    spec = _argument_spec(cls)
     return list(dict.fromkeys(spec.args[1:] + (_positional(_base_of(cls)) if spec.varargs else [])))
 
 

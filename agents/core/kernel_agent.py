@@ -88,7 +88,7 @@ class KernelAgent(OnlineAgent):
             if not terminated:  # Nothing follows an end, so envs get away with showing anything there.
                 raise
         step.observation[0], step.action[0], step.next_observation[0] = seen, action, following
-        self._make_room()
+        self._before_update()
         self._update_once(self.kernel, step, reward, terminated, truncated)
 
     def abandon_episode(self) -> None:
@@ -147,8 +147,11 @@ class KernelAgent(OnlineAgent):
     def _action_reader(self) -> spaces.Actions:
         return spaces.Actions(self.action_space, type(self).__name__)
 
-    def _make_room(self, saved: dict[str, Array] | None = None) -> None:
-        """For a kernel that grows: before one more step from `update`, or before taking up what was `saved`."""
+    def _make_room(self, saved: dict[str, Array]) -> None:
+        """For a kernel that grows, before it takes up what was `saved`."""
+
+    def _before_update(self) -> None:
+        """For a kernel that needs Python's help with a step that comes through `update`."""
 
     def _clock(self, budget: Budget) -> int:
         return int((self._step.episodes if budget.in_episodes else self._step.steps)[0])

@@ -5,7 +5,7 @@ it keeps its fields, except the working space whose names start with `scratch`. 
 has `restore(saved, observations)`, which makes room for them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -40,8 +40,10 @@ def parts(kernel: Any) -> Iterator[Any]:
         yield from parts(field)
 
 
-def size_in_bytes(kernel: Any) -> int:
-    return sum(part.nbytes for part in parts(kernel) if isinstance(part, np.ndarray))
+def bytes_for_a_run(make_block: Callable[[int], Any]) -> int:
+    """What one more run adds to a block. Its runs share the rest."""
+    one, two = (sum(getattr(part, "nbytes", 0) for part in parts(make_block(runs))) for runs in (1, 2))
+    return max(1, two - one)
 
 
 def _members(kernel: Any) -> list[tuple[str, Any]]:

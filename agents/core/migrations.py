@@ -28,10 +28,16 @@ def upgraded(saved: Saved, agent: Any) -> dict[str, Any]:
     if saved.format > 1 or "_predict_rng" not in state:  # Without that, it is all from the user's own `get_state`.
         return state
     state["Agent"] = {new: state.pop(old) for old, new in _PROGRESS.items() if old in state}
-    if "kernel" not in state and "network" not in state:
-        return state
-    if hasattr(agent, "kernel"):
-        present, families = kernel_state.stored(agent.kernel), set(map(name_of, type(agent).__mro__))
+    families = set(map(name_of, type(agent).__mro__))
+    if "exact-gradient" in families:
+        learned = {
+            "policy.parameters": state.pop("preferences")[None],
+            "updates": np.array([state["Agent"]["episodes"]]),
+        }
+        state["kernel"] = kernel_state.stored(agent.kernel) | learned
+        state["_step"] = {"age": np.array([state["Agent"].get("age", 0)])}
+    if ("kernel" in state or "network" in state) and hasattr(agent, "kernel"):
+        present = kernel_state.stored(agent.kernel)
         if "reinforce" in families:
             network = state.pop("network", None)
             state["kernel"] = present | (

@@ -90,16 +90,17 @@ class OnlineAgent(Agent):
                 spent += self._count(budget, on_step, *self._take_step(limit))
 
     def _take_step(self, limit: int) -> tuple[float, bool, bool, dict[str, Any]]:
+        own = vars(self)  # As in `_count`, this spares a subclass's `__setattr__`.
         observation, source = self._observation, "step" if self._age else "reset"
         try:
             action, source = self.act(observation), "step"
-            self._observation, reward, terminated, truncated, info = stepping.step(self.env, action)
-            self._age += 1
+            own["_observation"], reward, terminated, truncated, info = stepping.step(self.env, action)
+            own["_age"] += 1
             truncated = truncated or self._age >= limit
             self.update(observation, action, reward, self._observation, terminated, truncated)
         except spaces.BadObservation as error:
             self._observation = None
             raise stepping.fault(self.env, source, error) from None
         if terminated or truncated:
-            self._observation, self._age = self._reset_env(), 0
+            own["_observation"], own["_age"] = self._reset_env(), 0
         return reward, terminated, truncated, info

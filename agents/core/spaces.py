@@ -34,13 +34,15 @@ class Indexed:
     """A discrete observation's position in its space."""
 
     def __init__(self, space: Any, agent: str) -> None:
-        self.space, self.count = space, count(space) or 0
+        self.space, self.count, self._plain = space, count(space) or 0, _plain_indices(space)
         if not self.count:
             raise ValueError(
                 f"{agent} keeps a table, which needs Discrete, MultiDiscrete or Tuple observations, not {space}"
             )
 
     def encode(self, observation: Any) -> int:
+        if type(observation) is int and observation in self._plain:
+            return observation
         try:
             return index(self.space, observation)
         except ValueError as error:
@@ -83,8 +85,11 @@ class Actions:
             raise ValueError(f"{agent} needs Discrete, MultiDiscrete, MultiBinary or Box actions, not {space}")
         self.space: Any = space
         self.count, self._start = int(space.n) if isinstance(space, spaces.Discrete) else 0, getattr(space, "start", 0)
+        self._plain = _plain_indices(space)
 
     def encode(self, action: Any) -> Any:
+        if type(action) is int and action in self._plain:
+            return action
         if self.count:
             return index(self.space, action, "action")
         array = checks.finite("action", action)
@@ -98,9 +103,9 @@ class Actions:
 
     def decode(self, chosen: Any) -> Any:
         if self.count:
-            if chosen >= self.count:
+            if (position := int(chosen)) >= self.count:
                 raise ValueError("the agent's kernel chose an action outside the action space")
-            return int(chosen) + int(self._start)
+            return position if self._plain else position + int(self._start)
         if not np.isfinite(chosen).all():
             raise FloatingPointError("the agent's action is not finite")
         rounded = chosen if self.space.dtype.kind == "f" else np.round(chosen)
@@ -116,7 +121,7 @@ class Actions:
 
 def own(value: Any) -> Any:
     """A copy that nobody else can change. Some envs write each observation into the same arrays."""
-    if isinstance(value, int | np.generic):
+    if isinstance(value, (int, np.generic)):
         return value
     return value.copy() if type(value) is np.ndarray else copy.deepcopy(value)
 
@@ -221,6 +226,11 @@ def describe(space: Any) -> Any:
         return f"Box({list(space.shape)}, {space.low.min():g}, {space.high.max():g})"
     sizes = [np.asarray(getattr(space, name)).tolist() for name in ("n", "nvec", "start") if hasattr(space, name)]
     return f"{type(space).__name__}({', '.join(map(str, sizes))})"
+
+
+def _plain_indices(space: Any) -> range:
+    """The integers that are their own index. Most steps see only those, and are spared the other checks."""
+    return range(space.n if isinstance(space, spaces.Discrete) and space.start == 0 else 0)
 
 
 def _members(space: Any, value: Any) -> list[tuple[Any, Any]]:

@@ -1,6 +1,7 @@
 """Calling an env that someone else wrote. What comes back is checked, and is ours to keep."""
 
 import reprlib
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from gym_bandits.inspection import Env
 def reset(env: Env, seed: int | None = None) -> Any:
     """The first observation."""
     result: Any = env.reset(seed=seed)
-    if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], dict | None)):
+    if not (isinstance(result, (tuple, list)) and len(result) == 2 and isinstance(result[1], (dict, NoneType))):
         raise ValueError(f"{_method(env, 'reset')} must return (observation, info), not {reprlib.repr(result)}")
     return spaces.own(result[0])
 
@@ -34,13 +35,14 @@ def reset_by_key(env: Env, key: int) -> Any:
 def step(env: Env, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
     """A Discrete action goes in as NumPy's integer, which is what the space's own samples are."""
     result: Any = env.step(np.int64(action) if type(action) is int else spaces.own(action))
-    if not (isinstance(result, tuple | list) and len(result) == 5):
+    if not (isinstance(result, (tuple, list)) and len(result) == 5):
         expected = "(observation, reward, terminated, truncated, info)"
         raise ValueError(f"{_method(env, 'step')} must return {expected}, not {reprlib.repr(result)}")
     observation, reward, terminated, truncated, info = result
     try:
-        ends = _truth("terminated", terminated), _truth("truncated", truncated)
-        return spaces.own(observation), checked_reward(reward), *ends, {} if info is None else info
+        if not (type(terminated) is type(truncated) is bool):
+            terminated, truncated = _truth("terminated", terminated), _truth("truncated", truncated)
+        return spaces.own(observation), checked_reward(reward), terminated, truncated, {} if info is None else info
     except ValueError as error:
         raise fault(env, "step", error) from None
 
@@ -57,7 +59,7 @@ def checked_reward(reward: Any) -> float:
 
 
 def _truth(name: str, value: Any) -> bool:
-    if type(value) is not bool and not isinstance(value := checks.unwrapped(value), int | float | None):
+    if not isinstance(value := checks.unwrapped(value), int | float | None):
         raise ValueError(f"{name} must be true or false, not {reprlib.repr(value)}")
     return bool(value)
 

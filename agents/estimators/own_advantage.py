@@ -11,7 +11,7 @@ from gym_bandits.exact.groups import Weigh, weights_of
 from gym_bandits.streams import scramble
 
 _REMEMBERED_CELLS = 2**16
-_callbacks: dict[int, int] = {}  # By the function's id. Its callback keeps it alive.
+_callbacks: dict[int, tuple[int, object]] = {}  # By the function's id: a number, and the callback that keeps it alive.
 
 
 class OwnAdvantage(NamedTuple):
@@ -60,5 +60,5 @@ def _callback_for(function: Weigh) -> int:
         advantages[:] = weights_of(function, rewards, lengths.astype(int))
 
     if id(function) not in _callbacks:
-        _callbacks[id(function)] = callbacks.register(answer)
-    return _callbacks[id(function)]
+        _callbacks[id(function)] = callbacks.register(answer), answer
+    return _callbacks[id(function)][0]

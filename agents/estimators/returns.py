@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
 
@@ -10,7 +12,8 @@ from gym_bandits.compiled import inline
 def returns_to_go(rewards: Array, times: Array, gamma: float, returns: Array) -> None:
     """Equation 3.9: Gₜ = Rₜ₊₁ + γ Gₜ₊₁."""
     following = 0.0
-    for step in range(len(rewards) - 1, -1, -1):
+    for later in range(len(rewards)):
+        step = np.uint64(len(rewards) - 1 - later)
         returns[step] = rewards[step] + gamma * following
         following = returns[step] if times[step] else 0.0
 

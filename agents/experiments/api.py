@@ -85,7 +85,8 @@ def resume(folder: Folder, **how: Unpack[How]) -> Comparison:
 def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
     """Carry out an `Experiment`, or the one in a TOML file. Agents that fail go into `failures`, unless all do."""
     _require_known(how, How.__annotations__)
-    workers, progress = scheduling.worker_count(how.get("workers")), checks.flag("progress", how.get("progress", False))
+    workers = scheduling.checked_workers(how.get("workers"))
+    progress = checks.flag("progress", how.get("progress", False))
     plan = experiment if isinstance(experiment, Experiment) else experiment_file.read(_path("experiment", experiment))
     with naming(plan.source) if plan.source else nullcontext():
         plan = plan.checked()
@@ -125,7 +126,7 @@ def load_result(folder: Folder) -> Comparison:
 
 
 def _carry_out(
-    plan: Experiment, jobs: list[Job], folder: Path | None, show: Progress, workers: int, client: Any
+    plan: Experiment, jobs: list[Job], folder: Path | None, show: Progress, workers: int | None, client: Any
 ) -> Comparison:
     if folder:
         from agents.experiments.results import writing  # matplotlib and TensorBoard are slow to import.

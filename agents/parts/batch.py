@@ -34,6 +34,7 @@ class Batch(NamedTuple):
     age: Array  # Steps stored of the episode under way.
     piece: Array  # An episode that reaches this length is learned from as if it had ended.
     scratch_returns: Array  # [2, step]
+    scratch_complete: Array  # [run]
     episodes: int
     longest: int  # What `piece` becomes once an episode has been seen to end.
 
@@ -44,23 +45,27 @@ class Batch(NamedTuple):
         columns = (step.observation, step.action, step.reward, np.zeros(runs, np.uint32))
         observation, action, reward, time = (np.zeros((runs, size, *one.shape[1:]), one.dtype) for one in columns)
         length, finished, age, piece = (np.full(runs, count, np.uint32) for count in (0, 0, 0, first_piece))
-        return cls(
-            observation, action, reward, time, length, finished, age, piece, np.zeros((2, size)), episodes, longest
-        )
+        scratch = np.zeros((2, size)), np.zeros(runs, np.uint64)
+        return cls(observation, action, reward, time, length, finished, age, piece, *scratch, episodes, longest)
 
-    def add(self, step: Step, run: int) -> bool:
-        """Store a step. True if that completes the batch."""
-        index, age = self.length[run], self.age[run]
-        put(self.observation[run], index, step.observation[run])
-        put(self.action[run], index, step.action[run])
-        self.reward[run, index], self.time[run, index] = step.reward[run], age
-        self.length[run], self.age[run] = index + 1, age + 1
-        if step.terminated[run] | step.truncated[run]:
-            self.piece[run] = self.longest
-        elif age + 1 < self.piece[run]:
-            return False
-        self.age[run], self.finished[run] = 0, self.finished[run] + 1
-        return bool(self.finished[run] == self.episodes)
+    def add(self, step: Step, runs: range) -> Array:
+        """Store a step of each run. Gives the runs whose batch that completes."""
+        for run in runs:
+            index = self.length[run]
+            put(self.observation[run], index, step.observation[run])
+            put(self.action[run], index, step.action[run])
+            self.reward[run, index], self.time[run, index] = step.reward[run], self.age[run]
+        for run in runs:
+            has_ended = step.terminated[run] | step.truncated[run]
+            is_over = has_ended | (self.age[run] + 1 >= self.piece[run])
+            self.length[run], self.age[run] = self.length[run] + 1, (self.age[run] + 1) * (1 - is_over)
+            self.finished[run] += is_over
+            self.piece[run] = max(self.piece[run], self.longest * has_ended)
+        count = 0
+        for run in runs:  # Without a branch, which the processor could not predict.
+            self.scratch_complete[np.uint64(count)] = run
+            count += self.finished[run] == self.episodes
+        return self.scratch_complete[:count]
 
     def take(self, run: int, credits_total: bool) -> Steps:
         """Empty the batch. The steps hold until the next is added, and their returns are still to be filled in."""

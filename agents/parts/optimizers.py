@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.policies.function import Function
+from agents.policies.table import Table
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
-from gym_bandits.compiled.arithmetic import reorderable_add
+from gym_bandits.compiled.arithmetic import exp, reorderable_add
 from gym_bandits.compiled.lanes import multiply_add
-from gym_bandits.compiled.views import aligned_zeros, flattened
+from gym_bandits.compiled.views import aligned_zeros, fill, flattened
 
-NAMES = {"sgd": "plain ascent", "adam": "Adam"}
+NAMES = {"sgd": "plain ascent", "adam": "Adam", "lazy_adam": "lazy Adam"}
 _FIRST_DECAY, _SECOND_DECAY, _RMS_DECAY = 0.9, 0.999, 0.99
 
 
@@ -64,6 +65,36 @@ class Adam(NamedTuple):
         self.bias_correction[0] = 1 - _FIRST_DECAY**steps, 1 - _SECOND_DECAY**steps
 
 
+class LazyAdam(NamedTuple):
+    """Adam with β₁ = 0, for a table. A row that was not visited then stays where it is, and so costs nothing.
+
+    Such a row takes at once about the step that momentum would have spread over the next few dozen updates.
+    """
+
+    square: Array  # [run, observation, output]: as of the row's last visit.
+    visited_at: Array  # [run, observation]: the update at which that was.
+    updates: Array  # [run]
+    epsilon: float
+
+    @classmethod
+    def fresh(cls, table: Function, epsilon: float = 1e-8) -> "LazyAdam":
+        shape = table.parameters.shape
+        return cls(np.zeros(shape), np.zeros(shape[:2]), np.zeros(shape[0]), epsilon)
+
+    def ascend(self, run: int, table: Table, step_size: float) -> None:
+        self.updates[run] = now = self.updates[run] + 1
+        root = math.sqrt(1 - _second_decay_over(now))
+        for observation in table.visited():
+            squares, slopes = self.square[run, observation], table.slope(observation)
+            decay, self.visited_at[run, observation] = _second_decay_over(now - self.visited_at[run, observation]), now
+            for output in range(len(slopes)):
+                slope, slopes[output] = slopes[output], 0.0
+                squares[output] = square = decay * squares[output] + (1 - _SECOND_DECAY) * slope * slope
+                change = step_size * root * slope / (math.sqrt(square) + self.epsilon * root)
+                table.parameters[run, observation, output] += change
+        table.moved(run)
+
+
 class RMSprop(NamedTuple):
     """As torch has it: each parameter moves by its gradient, over the root of a mean square that starts from 0."""
 
@@ -110,14 +141,12 @@ def clipping_scale(squared_norm: float, most: float) -> float:
 @inline
 def discard(run: int, function: Function) -> None:
     """End its visits without a step."""
-    gradient = function.gradient(run)
-    for index in range(len(gradient)):
-        gradient[index] = 0
+    fill(function.gradient(run), 0.0)
     function.release()
 
 
 def make_optimizer(name: str, function: Function) -> Any:
-    return Adam.fresh(function) if name == "adam" else Ascent()
+    return Ascent() if name == "sgd" else (Adam if name == "adam" else LazyAdam).fresh(function)
 
 
 def stored_with(optimizer: Any, function: Any) -> dict[str, Any]:
@@ -130,6 +159,11 @@ def stored_with(optimizer: Any, function: Any) -> dict[str, Any]:
 
 def _tiny(like: Array) -> float:
     return float(np.finfo(like.dtype).tiny) * 1e4
+
+
+@inline
+def _second_decay_over(updates: float) -> float:
+    return float(exp(updates * math.log(_SECOND_DECAY)))
 
 
 @inline

@@ -1,9 +1,11 @@
-"""What REINFORCE and GRPO share: they learn from batches of whole episodes, by either optimiser."""
+"""What REINFORCE and GRPO share: they learn from batches of whole episodes, by any optimiser."""
 
 from agents.core.budget import LONGEST_EPISODE
 from agents.parts import optimizers
 from agents.policies.agent import PolicyAgent
 from gym_bandits import checks, inspection
+
+_MOST_FOR_ADAM = 2000  # Cells. Adam visits them all at every update, which would cost more than the episodes do.
 
 
 class EpisodicAgent(PolicyAgent):
@@ -23,9 +25,12 @@ class EpisodicAgent(PolicyAgent):
         room = 10 * checks.MOST_CELLS // (self.episodes_per_update * self._observations.blank(1).size)
         return min(inspection.time_limit(self.env) or LONGEST_EPISODE, max(100, room))
 
-    def _choose_optimizer(self, optimizer: str | None, step_size: float | None, usual_steps: dict[str, float]) -> None:
-        """A step size alone asks for the book's plain ascent, except with a network."""
-        usual = "adam" if self.policy == "mlp" or step_size is None else "sgd"
+    def _choose_optimizer(self, optimizer: str | None, step_size: float | None, sgd: float, adam: float) -> None:
+        """With the default step of each. A step size alone asks for the book's plain ascent, except with a network."""
+        is_large_table = self.policy == "table" and self.observation_count * self._head().outputs > _MOST_FOR_ADAM
+        usual = "sgd" if self.policy != "mlp" and step_size is not None else "lazy_adam" if is_large_table else "adam"
         self.optimizer = checks.choice("optimizer", checks.given(optimizer, usual), optimizers.NAMES)
-        self.step_size = checks.positive("step_size", checks.given(step_size, usual_steps[self.optimizer]))
+        if self.optimizer == "lazy_adam" and self.policy != "table":
+            raise ValueError(f"optimizer 'lazy_adam' is for tables, and this policy is {self.policy!r}; use 'adam'")
+        self.step_size = checks.positive("step_size", checks.given(step_size, sgd if self.optimizer == "sgd" else adam))
         self._settle(optimizer=self.optimizer)

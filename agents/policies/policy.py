@@ -12,6 +12,8 @@ from gym_bandits.envs.base import Observation
 from gym_bandits.exact.answers import softmax
 from gym_bandits.streams import Streams
 
+_MOST_KNOWN = 512  # A power of two. More observations share rows, which then stay in the processor's cache.
+
 
 class Policy(NamedTuple):
     function: Function
@@ -23,7 +25,7 @@ class Policy(NamedTuple):
     @classmethod
     def of(cls, function: Function, head: Any, rows: int) -> Self:
         """`rows` is the number of observations, or 1 where they are not indices."""
-        return cls(function, head, np.full((len(function.parameters), rows, 2, head.outputs), np.nan))
+        return cls(function, head, np.full((len(function.parameters), min(rows, _MOST_KNOWN), 2, head.outputs), np.nan))
 
     def resume(self, runs: range) -> None:
         self.function.resume(runs.start, self.scratch_known)
@@ -58,6 +60,7 @@ class Policy(NamedTuple):
         self.function.moved(run)
 
     def distribution(self, run: int, row: int, outputs: Array) -> Array:
+        row &= _MOST_KNOWN - 1
         known, distribution = self.scratch_known[run, row, 0], self.scratch_known[run, row, 1]
         has_changed = False
         for output in range(len(outputs)):

@@ -21,7 +21,7 @@ class Table(NamedTuple):
     @classmethod
     def fresh(cls, runs: int, first: Array) -> "Table":
         is_visited, visited = np.zeros(len(first), np.uint8), np.zeros(len(first) + 2, np.uint32)
-        width = (0,) * first.shape[1] if first.shape[1] <= 8 else ()
+        width = (0,) * first.shape[1] if first.shape[1] <= 10 else ()
         parameters = np.broadcast_to(first, (runs, *first.shape)).copy()
         return cls(parameters, np.zeros(first.shape), is_visited, visited, width)
 
@@ -42,6 +42,9 @@ class Table(NamedTuple):
         self.scratch_is_visited[observation] = 1
         return observation
 
+    def visited(self) -> Array:
+        return self.scratch_visited[1 : self.scratch_visited[0] + 1]
+
     def load(self, run: int, observation: int) -> int:
         return self.visit(run, observation)
 
@@ -58,8 +61,7 @@ class Table(NamedTuple):
         return flattened(self.scratch_gradient)
 
     def move(self, run: int, step_size: float) -> None:
-        for place in range(self.scratch_visited[0]):
-            observation = self.scratch_visited[place + 1]
+        for observation in self.visited():
             for output in range(self.parameters.shape[2]):
                 self.parameters[run, observation, output] += step_size * self.scratch_gradient[observation, output]
                 self.scratch_gradient[observation, output] = 0.0
@@ -69,8 +71,8 @@ class Table(NamedTuple):
         self.release()
 
     def release(self) -> None:
-        for place in range(self.scratch_visited[0]):
-            self.scratch_is_visited[self.scratch_visited[place + 1]] = 0
+        for observation in self.visited():
+            self.scratch_is_visited[observation] = 0
         self.scratch_visited[0] = 0
 
     def adapt(self, run: int, observation: int) -> None:

@@ -4,10 +4,8 @@ There is one file for each function and signature. It holds a digest of just the
 to that code overwrites it.
 """
 
-import functools
 import hashlib
 import inspect
-import logging
 import pickle
 import secrets
 import sys
@@ -24,6 +22,7 @@ from numba.core import caching, compiler, serialize
 from numba.core.registry import cpu_target
 
 from gym_bandits.compiled.reading import globals_of, meaning_of, names_in
+from gym_bandits.notices import say_once
 
 _MOST_FILES = 300  # In one folder. Kernels that have been renamed or given other fields leave theirs behind.
 _KNOWN = ("numpy", "math", "builtins", "gym_bandits.compiled")  # Their versions or their files are in every digest.
@@ -47,7 +46,7 @@ class Cache(caching.NullCache):  # type: ignore[misc]
                     for function, argument_types in called:
                         function.compile_apart(argument_types)
                     return compiler.CompileResult._rebuild(context, *payload)
-        _announce()
+        say_once("Compiling for first use; this takes a few seconds.")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
@@ -129,8 +128,3 @@ def _target() -> Any:
 
 def _short(content: str | bytes) -> str:
     return hashlib.sha256(content.encode() if isinstance(content, str) else content).hexdigest()[:20]
-
-
-@functools.cache
-def _announce() -> None:
-    logging.getLogger("gym_bandits").warning("Compiling for first use; this takes a few seconds.")

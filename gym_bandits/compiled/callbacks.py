@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from llvmlite import ir
@@ -13,11 +14,11 @@ from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import compiled_as
 
 _WRITABLE = 0x200  # CPython's PyBUF_WRITE.
-_functions: dict[int, Callable[[Array], None]] = {}
+_functions: WeakValueDictionary[int, Callable[[Array], None]] = WeakValueDictionary()
 
 
 def register(function: Callable[[Array], None]) -> int:
-    """Its number for `call_python`, in this process."""
+    """Its number for `call_python`, in this process and for as long as the caller keeps it."""
     _functions[number := secrets.randbits(62)] = function
     return number
 

@@ -8,12 +8,15 @@ from typing import Any, cast
 import numba
 import numpy as np
 from llvmlite import binding
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 
 from gym_bandits.compiled import cache
 from gym_bandits.compiled.inlining import Callee, Function, KernelCompiler, inline
+from gym_bandits.compiled.lowering import with_whole_kernels
 
 _nested: dict[type, list[int]] = {}  # For each class of kernel that has been met: which fields are kernels too.
+_by_fingerprint: dict[tuple[Any, bytes], Any] = {}
 _names: set[str] = set()
 _serial = itertools.count()
 _lock = threading.Lock()
@@ -47,12 +50,22 @@ class Repeated:
     def __call__(self, kernel: Any, *rest: Any) -> Any:
         if kernel is not self._kernel and hasattr(self._function, "dispatcher"):
             _meet_all((kernel, *rest))
-            self._compiled = self._function.dispatcher.compile(tuple(map(numba.typeof, (kernel, *rest))))
-            self._kernel = kernel
+            self._compiled, self._kernel = _compiled_for(self._function.dispatcher, (kernel, *rest)), kernel
         return self._compiled(kernel, *rest)
 
     def __reduce__(self) -> Any:
         return Repeated, (self._function,)
+
+
+def _compiled_for(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
+    """Remembered by numba's fingerprint of the types, which is a hundred times quicker to find than they are."""
+    try:
+        key = dispatcher, compute_fingerprint(arguments)
+    except NotImplementedError:  # A kernel holds something rare, such as text.
+        return dispatcher
+    if key not in _by_fingerprint:
+        _by_fingerprint[key] = dispatcher.compile(tuple(map(numba.typeof, arguments)))
+    return _by_fingerprint[key]
 
 
 def outlined(function: Function) -> Function:
@@ -68,7 +81,8 @@ def outlined(function: Function) -> Function:
         cache.outlines[symbol] = function, argument_types
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            convention, returned, given = context.call_conv, compiled.signature.return_type, compiled.signature.args
+            convention = with_whole_kernels(context).call_conv
+            returned, given = compiled.signature.return_type, compiled.signature.args
             callee = cgutils.get_or_insert_function(
                 builder.module, convention.get_function_type(returned, given), symbol
             )

@@ -1,6 +1,7 @@
 """Teaching numba to call kernels' methods and `inline` functions, by pasting them into their caller."""
 
 import functools
+import gc
 import inspect
 import weakref
 from collections.abc import Callable
@@ -11,10 +12,11 @@ from numba import types
 from numba.core import compiler, errors
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
-from numba.core.runtime.context import NRTContext
+from numba.core.typed_passes import NativeLowering
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_global
 from numba.extending import infer_getattr, lower_builtin
 
+from gym_bandits.compiled.lowering import KernelLowering, Uncounted, with_whole_kernels
 from gym_bandits.compiled.reading import globals_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,6 +57,12 @@ class Callee(NamedTuple):
 class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
     """numba's compiler, for functions that may call kernels."""
 
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [(KernelLowering if one is NativeLowering else one, name) for one, name in pipeline.passes]
+        pipeline.finalize()
+        return [pipeline]
+
     def compile_extra(self, function: Any) -> Any:
         _kernel_code.add(function)
         for callee in globals_of(function).values():
@@ -62,7 +70,13 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
                 _declare(callee)
         self.state.typingctx.refresh()
         self.state.targetctx.refresh()
-        return super().compile_extra(function)
+        was_collecting = gc.isenabled()
+        gc.disable()  # It would take an eighth of the time, and find little.
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 @infer_getattr
@@ -120,7 +134,7 @@ def _callee(function: Any, argument_types: tuple[Any, ...]) -> Callee:
 def _translate(function: Any, argument_types: tuple[Any, ...]) -> Callee:
     """Counting references to arrays would cost more than a step does, so only code that allocates does it."""
     target = cpu_target.target_context
-    uncounted = _Uncounted(target, True)
+    uncounted = Uncounted(target, True)
     compiled = _compile(function, argument_types, target.subtarget(nrt=uncounted, cached_internal_func={}))
     allocates = uncounted.is_given_memory or compiled.library.allocates
     if allocates:
@@ -128,8 +142,8 @@ def _translate(function: Any, argument_types: tuple[Any, ...]) -> Callee:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         context.add_linking_libs([compiled.library])
-        result = context.call_internal(builder, compiled.fndesc, signature, values)
-        if isinstance(context.nrt, _Uncounted):
+        result = with_whole_kernels(context).call_internal(builder, compiled.fndesc, signature, values)
+        if isinstance(context.nrt, Uncounted):
             gives_memory = context.data_model_manager[signature.return_type].contains_nrt_meminfo()
             context.nrt.is_given_memory |= allocates and gives_memory
         elif context.enable_nrt and not allocates:  # The caller will release a reference that nobody has taken.
@@ -145,15 +159,6 @@ def _compile(function: Any, argument_types: tuple[Any, ...], target: Any) -> Any
     flags.error_model = "numpy"
     typing, library = cpu_target.typing_context, _Unoptimised(target.codegen(), function.__qualname__)
     return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, library, KernelCompiler)
-
-
-class _Uncounted(NRTContext):  # type: ignore[misc]
-    is_given_memory = False  # By a callee, which the code must then free.
-
-    def incref(self, builder: Any, kind: Any, value: Any) -> None:
-        pass
-
-    decref = incref
 
 
 class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]

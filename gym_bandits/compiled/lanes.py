@@ -62,11 +62,15 @@ def _lane_by_lane(operators: list[Any], instruction: Callable[[Any, Any, Any], A
         lower_builtin(one, _Lanes, _Lanes)(lambda context, builder, signature, values: instruction(builder, *values))
 
 
+def _one_if_at_least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">=", a, b), a.type(1.0), a.type(0.0))
+
+
 _lane_by_lane([operator.add, operator.iadd], ir.IRBuilder.fadd)
 _lane_by_lane([operator.sub, operator.isub], ir.IRBuilder.fsub)
 _lane_by_lane([operator.mul], ir.IRBuilder.fmul)
 _lane_by_lane([operator.truediv], ir.IRBuilder.fdiv)
-_lane_by_lane([operator.ge], lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type))
+_lane_by_lane([operator.ge], _one_if_at_least)
 
 
 def _element(row: Any, place: Any) -> Any:

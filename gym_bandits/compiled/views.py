@@ -1,4 +1,4 @@
-"""Views of arrays that cost compiled code nothing. Each is written in NumPy, and compiled as the code beside it."""
+"""Views and copies of arrays, in forms that cost compiled code no more than they must."""
 
 import math
 from typing import Any
@@ -9,6 +9,7 @@ from numba.np.arrayobj import populate_array
 
 from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import compiled_as
+from gym_bandits.compiled.inlining import inline
 
 
 def _matrix(typing: Any, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
@@ -41,6 +42,21 @@ def _flattened(typing: Any, array: Any) -> Any:
 @compiled_as(_flattened)
 def flattened(array: Array) -> Array:
     return array.reshape(-1)
+
+
+@inline
+def copy(source: Array, target: Array) -> None:
+    """Between contiguous arrays of one size. `target[:] = source` would check, and might allocate."""
+    values, places = flattened(source), flattened(target)
+    for index in range(len(places)):
+        places[index] = values[index]
+
+
+@inline
+def fill(target: Array, value: float) -> None:
+    places = flattened(target)
+    for index in range(len(places)):
+        places[index] = value
 
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:

@@ -22,6 +22,10 @@ class BanditKernel(NamedTuple):
     drift: float
     random: Streams
 
+    @property
+    def mean_rewards(self) -> Array:
+        return self.means
+
     def reset(self, run: int) -> int:
         return 0
 

@@ -22,6 +22,10 @@ class TokenTreeKernel(NamedTuple):
     right: Array  # [run, state, token]: whether that token completes a right answer.
     random: Streams
 
+    @property
+    def mean_rewards(self) -> Array:
+        return self.right
+
     def reset(self, run: int) -> int:
         return self.moves.reset(run)
 

@@ -41,7 +41,7 @@ def gradient(mdp: FiniteMDP, preferences: Any, gamma: float = 1.0, natural: bool
     The natural gradient divides out π and the visits, which leaves each action's mean advantage.
     """
     policy = softmax(table(mdp, "preferences", preferences))
-    action_values, counts = _visited_values(mdp, policy, gamma)
+    action_values, counts = visited_values(mdp, policy, gamma)
     advantages = action_values - (policy * action_values).sum(-1, keepdims=True)
     return _per_visit(advantages, counts) if checks.flag("natural", natural) else policy * advantages
 
@@ -49,7 +49,7 @@ def gradient(mdp: FiniteMDP, preferences: Any, gamma: float = 1.0, natural: bool
 def observation_values(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Array:
     """[observation]: the mean return that follows a visit, with a visit at time t weighted by γᵗ."""
     policy = checks.distribution("policy", table(mdp, "policy", policy))
-    return (policy * _per_visit(*_visited_values(mdp, policy, gamma))).sum(-1)  # type: ignore[no-any-return]
+    return (policy * _per_visit(*visited_values(mdp, policy, gamma))).sum(-1)  # type: ignore[no-any-return]
 
 
 def visits(mdp: FiniteMDP, policy: Any) -> Array:
@@ -58,7 +58,7 @@ def visits(mdp: FiniteMDP, policy: Any) -> Array:
     if mdp.limit:
         return limited.visits(mdp, _batch(policy)).reshape(policy.shape[:-1])
     # The solver skips states from which no reward can follow, so give every step one.
-    return _visited_values(mdp.replace(reward=-1.0), policy, 1.0)[1][..., 0]
+    return visited_values(mdp.replace(reward=-1.0), policy, 1.0)[1][..., 0]
 
 
 def entropy(mdp: FiniteMDP, policy: Any) -> Any:
@@ -83,7 +83,7 @@ def table(mdp: FiniteMDP, name: str, values: Any) -> Array:
     return array
 
 
-def _visited_values(mdp: FiniteMDP, policy: Array, gamma: float) -> tuple[Array, Array]:
+def visited_values(mdp: FiniteMDP, policy: Array, gamma: float) -> tuple[Array, Array]:
     """Σ γᵗ Pr(s_t = s) q_t(s, a) and Σ γᵗ Pr(s_t = s), over all times and the states of each observation."""
     action_values, counts = _solver(mdp).visited_values(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
     return action_values.reshape(policy.shape), counts.reshape((*policy.shape[:-1], 1))

@@ -100,7 +100,7 @@ def state_values(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
 
 def optimal_value(mdp: FiniteMDP, gamma: float) -> float:
     model, layers = Transitions.of(mdp, gamma), np.zeros((2, mdp.state_count, 1))
-    for steps in _stretches(mdp, 1):
+    for steps in stretches(mdp.limit, len(mdp.state)):
         _sweep_greedily(model, layers, steps)
     return float(_from_the_start(mdp, layers[(mdp.limit or 0) % 2])[0])
 
@@ -127,7 +127,7 @@ def _in_batches(mdp: FiniteMDP, policies: Array, answer: Callable[[Array], Array
 
 def _values(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
     layers = aligned_zeros((2, mdp.state_count, policies.shape[2]))
-    for steps in _stretches(mdp, policies.shape[2]):
+    for steps in stretches(mdp.limit, len(mdp.state) * policies.shape[2]):
         _sweep_back(model, policies, layers, steps, _place(policies))
     return np.asarray(layers[(mdp.limit or 0) % 2])
 
@@ -143,7 +143,7 @@ def _from_the_start(mdp: FiniteMDP, values: Array) -> Array:
 
 def _visits(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
     flow = Flow.from_start(mdp, policies.shape[2])
-    for steps in _stretches(mdp, policies.shape[2]):
+    for steps in stretches(mdp.limit, len(mdp.state) * policies.shape[2]):
         _sweep_forward(model, policies, steps, flow, np.zeros((0, 0, 0)), _place(policies))
     return flow.visits
 
@@ -166,9 +166,9 @@ def _action_values_and_visits(mdp: FiniteMDP, model: Transitions, policies: Arra
     return np.concatenate([flow.action_values, flow.visits[:, None]], 1)
 
 
-def _stretches(mdp: FiniteMDP, policies: int) -> Iterator[int]:
-    """The time limit in even numbers of steps, between which Python gets a turn for Ctrl-C."""
-    limit, stretch = mdp.limit or 0, 2 * max(1, 10**7 // (len(mdp.state) * policies))
+def stretches(limit: int | None, work: int) -> Iterator[int]:
+    """A time limit in even numbers of steps, each of this much work. Between them Python gets a turn for Ctrl-C."""
+    limit, stretch = limit or 0, 2 * max(1, 10**7 // max(1, work))
     return (min(stretch, limit - done) for done in range(0, limit, stretch))
 
 

@@ -11,10 +11,14 @@ import numpy as np
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
+from gym_bandits.compiled import entry
+from gym_bandits.compiled.lanes import LANES, read, write
+from gym_bandits.compiled.views import aligned_zeros, flattened
 from gym_bandits.exact.answers import gradient, softmax, table
+from gym_bandits.exact.limited import stretches
 from gym_bandits.mdp import FiniteMDP
 
-MOST_WORK = 10**10  # Outcomes × time limit × observations × actions: a minute or so.
+MOST_WORK = 10**10  # Outcomes × time limit × observations × actions.
 
 
 class Moments(NamedTuple):
@@ -31,6 +35,14 @@ class Term(NamedTuple):
     factor: float
     now: str
     later: str
+
+
+class Entries(NamedTuple):
+    """Of a sparse matrix."""
+
+    weight: Array
+    row: Array  # Of each entry; or, where they are sorted by it, where each row's begin.
+    column: Array
 
 
 def estimator_moments(
@@ -57,16 +69,12 @@ def estimator_moments(
 
     mean, square = np.zeros((2, *policy.shape))
     baseline = np.broadcast_to(baseline, mdp.observation_count)
-    seen = np.unique(mdp.observations[mdp.reachable])
-    size = max(1, 100_000 // (len(mdp.state) * mdp.action_count))
     for index in np.ndindex(policy.shape[:-2]):
         if mdp.limit is None:
             _require_an_end(mdp, policy[index])
-        for first in range(0, len(seen), size):
-            observations = seen[first : first + size]
-            moment = _expected_products(mdp, policy[index], baseline, sums, observations)
-            mean[index][observations] = moment["1", "X"] - moment.get(("1", "Y"), 0)
-            square[index][observations] = moment["X", "X"] - 2 * moment.get(("X", "Y"), 0) + moment.get(("Y", "Y"), 0)
+        moment = _expected_products(mdp, policy[index], baseline, sums)
+        mean[index] = moment["1", "X"] - moment.get(("1", "Y"), 0)
+        square[index] = moment["X", "X"] - 2 * moment.get(("X", "Y"), 0) + moment.get(("Y", "Y"), 0)
     return Moments(mean, np.maximum(square - mean**2, 0), mean - gradient(mdp, preferences, gamma))
 
 
@@ -84,60 +92,87 @@ def _recursions(returns: str, gamma: float, step_weight: float) -> dict[str, lis
 
 
 def _expected_products(
-    mdp: FiniteMDP, policy: Array, baseline: Array, sums: dict[str, list[Term]], observations: Array
+    mdp: FiniteMDP, policy: Array, baseline: Array, sums: dict[str, list[Term]]
 ) -> dict[tuple[str, ...], Array]:
-    """E[product of two sums] at the start, for the gradient's components [observations, action].
+    """E[product of two sums] at the start, for each of the gradient's components [observation, action].
 
-    The unknowns are u[product, state, component], and u = shared u + own u + constant. Terms with ψ are a
-    component's own, and vanish away from its observation.
+    The unknowns are u[product and state, component], with a last row of ones, and u = shared u + own u. Terms with ψ
+    are a component's own, and vanish away from its observation.
     """
     from scipy import sparse
-    from scipy.sparse.linalg import splu
 
-    products: list[Any] = list(combinations_with_replacement(sorted(sums), 2))[1:]  # E[1 × 1] is known.
-    seen, states, actions = mdp.observations[mdp.state], mdp.state_count, mdp.action_count
-    chance = policy[seen, mdp.action] * mdp.probability * mdp.reachable[mdp.state]
-    reward_moments = [1.0, mdp.reward, mdp.reward**2 + mdp.reward_std**2]
-    near = np.flatnonzero(np.isin(seen, observations))[:, None]
-    component = np.searchsorted(observations, seen[near]) * actions + np.arange(actions)
-    score = (mdp.action[near] == np.arange(actions)) - policy[seen[near[:, 0]]]
+    products: list[Any] = list(combinations_with_replacement(sorted(sums), 2))[1:]  # E[1 × 1] is the last row.
+    met, states = np.flatnonzero(mdp.reachable[mdp.state]), int(mdp.reachable.sum())
+    seen, taken = mdp.observations[mdp.state[met]], mdp.action[met]
+    weights, rows, columns, powers = _terms(mdp, met, policy, baseline, sums, products)
+    is_own, ones = powers > 0, len(products) * states
+    is_shared = ~is_own[:, None] & (weights != 0)
+    shared = sparse.csr_array((weights[is_shared], (rows[is_shared], columns[is_shared])), (ones + 1, ones + 1))
 
-    height, width = len(products) * states, len(observations) * actions
-    constant, shared, own = np.zeros((height, width)), [], []
+    at_start = np.zeros((len(products), *policy.shape))
+    components = np.argwhere(np.isin(np.indices(policy.shape)[0], seen))
+    for first in range(0, len(components), LANES):
+        observation, action = components[first : first + LANES].T
+        near, lane = np.nonzero(seen[:, None] == observation)
+        score = (taken[near] == action[lane]) - policy[observation[lane], action[lane]]
+        chosen: Any = np.ix_(is_own, near)
+        places = (rows[chosen] * LANES + lane).ravel(), (columns[chosen] * LANES + lane).ravel()
+        own = Entries((weights[chosen] * score ** powers[is_own, None]).ravel(), *places)
+        unknowns = _solve(shared, own, mdp.limit)[:ones, : len(action)].reshape(len(products), states, -1)
+        at_start[:, observation, action] = mdp.start[mdp.reachable] @ unknowns
+    return dict(zip(products, at_start, strict=True))
+
+
+def _terms(
+    mdp: FiniteMDP, met: Array, policy: Array, baseline: Array, sums: dict[str, list[Term]], products: list[Any]
+) -> list[Array]:
+    """As [term, outcome]: the weight without ψ, the row and the column. And each term's power of ψ."""
+    seen, reward, position = mdp.observations[mdp.state[met]], mdp.reward[met], np.cumsum(mdp.reachable) - 1
+    chance, states = policy[seen, mdp.action[met]] * mdp.probability[met], int(mdp.reachable.sum())
+    reward_moments, terms = [1.0, reward, reward**2 + mdp.reward_std[met] ** 2], []
     for index, (left, right) in enumerate(products):
         for one, other in product(sums[left], sums[right]):
             now, later = one.now + other.now, tuple(sorted((one.later, other.later)))
             weight = one.factor * other.factor * chance * reward_moments[now.count("r")]
-            weight = weight * baseline[seen] ** now.count("b")
-            row = index * states + mdp.state
-            if later == ("1", "1") and "ψ" in now:
-                np.add.at(constant, (row[near], component), weight[near] * score ** now.count("ψ"))
-            elif later == ("1", "1"):
-                constant += np.bincount(row, weight, height)[:, None]
-            else:
-                weight, column = weight * ~mdp.terminated, products.index(later) * states + mdp.next_state
-                if "ψ" in now:
-                    place = row[near] * width + component, column[near] * width + component
-                    own.append((weight[near] * score ** now.count("ψ"), *place))
-                else:
-                    shared.append((weight, row, column))
+            weight, column = weight * baseline[seen] ** now.count("b"), np.full(len(met), len(products) * states)
+            if later != ("1", "1"):
+                goes_on, following = ~mdp.terminated[met], position[mdp.next_state[met]]
+                weight, column = weight * goes_on, (products.index(later) * states + following) * goes_on
+            terms.append((weight, index * states + position[mdp.state[met]], column, now.count("ψ")))
+    return list(map(np.array, zip(*terms, strict=True)))
 
-    def matrix(entries: list[Any], size: int) -> Any:
-        weights, rows, columns = (np.concatenate(part, axis=None) for part in zip(*entries, strict=True))
-        kept = weights != 0
-        return sparse.csr_array((weights[kept], (rows[kept], columns[kept])), (size, size))
 
-    shared_matrix, own_matrix = matrix(shared, height), matrix(own, height * width).tocoo()
-    if mdp.limit is None:
-        system = sparse.eye_array(height * width) - sparse.kron(shared_matrix, sparse.eye_array(width)) - own_matrix
+def _solve(shared: Any, own: Entries, limit: int | None) -> Array:
+    """[row, lane]"""
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    layers = aligned_zeros((2, shared.shape[0], LANES))
+    layers[:, -1], size = 1, layers[0].size
+    if limit is None:
+        own_matrix = sparse.csr_array((own.weight, (own.row, own.column)), (size, size))
+        system = sparse.eye_array(size) - sparse.kron(shared, sparse.eye_array(LANES)) - own_matrix
         # Diagonal pivots keep the products apart. They differ in scale by many digits, and row swaps would mix them.
-        unknowns = splu(system.tocsc(), diag_pivot_thresh=0).solve(constant.ravel())
-    else:
-        unknowns = np.zeros_like(constant)
-        for _ in range(mdp.limit):
-            unknowns = shared_matrix @ unknowns + (own_matrix @ unknowns.ravel()).reshape(height, width) + constant
-    at_start = mdp.start @ unknowns.reshape(len(products), states, width)
-    return dict(zip(products, at_start.reshape(len(products), -1, actions), strict=True))
+        return np.asarray(splu(system.tocsc(), diag_pivot_thresh=0).solve(layers[0].ravel())).reshape(-1, LANES)
+    by_row = Entries(shared.data, shared.indptr.astype(np.uint64), shared.indices.astype(np.uint32))
+    for steps in stretches(limit, LANES * shared.nnz + len(own.weight)):
+        _iterate(by_row, own, layers, steps)
+    return np.asarray(layers[limit % 2])
+
+
+@entry
+def _iterate(shared: Entries, own: Entries, layers: Array, steps: int) -> None:
+    """Each step adds one to the horizon."""
+    every = slice(0, LANES)
+    for step in range(steps):
+        old, new = layers[step % 2], layers[(step + 1) % 2]
+        for row in range(len(new) - 1):
+            total = 0.0
+            for index in range(shared.row[row], shared.row[row + 1]):
+                total += shared.weight[index] * read(old[shared.column[index]], every)
+            write(new[row], every, total)
+        for index in range(len(own.weight)):
+            flattened(new)[own.row[index]] += own.weight[index] * flattened(old)[own.column[index]]
 
 
 def _require_an_end(mdp: FiniteMDP, policy: Array) -> None:

@@ -21,7 +21,7 @@ from scripts.benchmarks.timing import Row, faster, medians, span, within
 PLAIN = {"step_size": 0.1, "baseline": "none"}
 
 
-def curves(agent: Any, env: str, runs: int, steps: int, **options: Any) -> None:
+def curves(agent: Any, env: Any, runs: int, steps: int, **options: Any) -> None:
     result = train(agent, env, runs=runs, steps=steps, **options)
     for tag in result.tags:
         result.curve(tag)

@@ -1,5 +1,7 @@
 """Each compiled rule against worked examples, and against a slow and obvious NumPy version."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import softmax
 
-from agents import UCB, ActorCritic, EpsilonGreedy, ExactGradient, GradientBandit, Reinforce, Thompson, train
+from agents import UCB, ActorCritic, EpsilonGreedy, ExactGradient, GradientBandit, Reinforce, Thompson, load, train
+from agents.estimators import true_values
 from gym_bandits import FiniteMDP, exact
 from tests.helpers import assert_mean_is, random_mdp
 
@@ -104,7 +107,7 @@ def slow_weights(batch, values, earlier, gamma, returns, discount_steps, baselin
     st.booleans(),
     st.sampled_from([*((b, n) for b in ("none", "mean", "value") for n in (1, 3)), ("leave_one_out", 3)]),
     st.sampled_from([0, 0.2]),
-    st.sampled_from(["sgd", "adam"]),
+    st.sampled_from(["sgd", "adam", "lazy_adam"]),
 )
 def test_reinforce_against_autograd(seed, gamma, returns, discount_steps, batching, entropy, optimizer):
     baseline, size = batching
@@ -113,7 +116,10 @@ def test_reinforce_against_autograd(seed, gamma, returns, discount_steps, batchi
         env, 0.2, gamma, returns, discount_steps, baseline, 0.3, size, entropy, optimizer, [0.2, 0.3, 0.5]
     )
     theta, values, earlier = torch.tensor(np.log([[0.2, 0.3, 0.5]] * 3), requires_grad=True), np.zeros(3), []
-    ascent = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam}[optimizer]([theta], 0.2, maximize=True)
+    no_momentum = partial(torch.optim.Adam, betas=(0.0, 0.999))
+    ascent = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "lazy_adam": no_momentum}[optimizer](
+        [theta], 0.2, maximize=True
+    )
     episodes = random_episodes(seed, 4 * size)
     for batch in (episodes[first : first + size] for first in range(0, len(episodes), size)):
         weighed = list(slow_weights(batch, values.copy(), earlier, gamma, returns, discount_steps, baseline))
@@ -128,6 +134,24 @@ def test_reinforce_against_autograd(seed, gamma, returns, discount_steps, batchi
         ascent.step()
     np.testing.assert_allclose(agent.preferences, theta.detach().numpy(), atol=1e-6)
     np.testing.assert_allclose(agent.values, values * (baseline == "value"), atol=1e-12)
+
+
+def test_a_large_table_gets_lazy_adam_which_learns_as_adam_does_and_goes_on_after_a_reload(tmp_path):
+    large = {"states": 600, "actions": 4}
+    options = {"env_kwargs": large, "runs": 40, "steps": 30_000, "exact_points": 1}
+    lazy, dense = (
+        train("reinforce", "RandomMDP-v0", agent_kwargs=given, **options) for given in ({}, {"optimizer": "adam"})
+    )
+    assert lazy.hyperparameters["optimizer"] == "lazy_adam"
+    start = exact.value(exact.model(gym.make("RandomMDP-v0", **large)), np.full((600, 4), 0.25))
+    gains = [result.per_run["final_value"].mean() - start for result in (lazy, dense)]
+    assert gains[1] > 1
+    assert gains[0] == pytest.approx(gains[1], rel=0.05)
+    whole, half = (Reinforce(gym.make("RandomMDP-v0", **large), seed=0).learn(steps) for steps in (2000, 1000))
+    half.save(tmp_path / "half.zip")
+    np.testing.assert_array_equal(load(tmp_path / "half.zip", half.env).learn(1000).preferences, whole.preferences)
+    with pytest.raises(ValueError, match="'lazy_adam' is for tables"):
+        Reinforce("CartPole-v1", optimizer="lazy_adam")
 
 
 @pytest.mark.parametrize(("terminated", "truncated", "target"), [(False, True, 10), (True, False, 1), (True, True, 1)])
@@ -157,6 +181,46 @@ def test_the_exact_gradient_agent_steps_once_an_episode(natural):
     for _ in range(3):
         expected += 0.5 * exact.gradient(exact.model("Chain-v0"), expected, 0.9, natural)
     np.testing.assert_allclose(agent.preferences, expected)
+
+
+@pytest.mark.parametrize(
+    ("env", "arguments", "budget"),
+    [
+        ("KArmedContextual-v0", {"spread": 30}, {"steps": 20}),
+        ("TokenTree-v0", {}, {"steps": 30}),
+        ("Tabular-v0", {"mdp": random_mdp(1)}, {"steps": 60}),
+        ("Tabular-v0", {"mdp": random_mdp(1)}, {"episodes": 9}),
+        ("Tabular-v0", {"mdp": random_mdp(2), "max_episode_steps": -1}, {"steps": 60}),
+    ],
+)
+def test_each_run_of_the_exact_gradient_follows_its_own_problem_for_its_own_episodes(env, arguments, budget):
+    result = train("exact-gradient", env, env_kwargs=arguments, runs=6, **budget)
+    assert "episodes" in budget or env == "KArmedContextual-v0" or len(set(result.per_run["episodes"])) > 1
+    for run, episodes in enumerate(result.per_run["episodes"]):
+        mdp = exact.model(gym.make(env, **arguments | ({} if "mdp" in arguments else {"problem": run})))
+        preferences = np.zeros((mdp.observation_count, mdp.action_count))
+        for _ in range(episodes):
+            gradient = exact.gradient(mdp, preferences)
+            preferences += 0.1 / max(1, np.abs(gradient).max()) * gradient
+        assert result.per_run["final_value"][run] == pytest.approx(exact.value(mdp, softmax(preferences, -1)), 1e-10)
+
+
+def test_runs_of_one_problem_share_each_exact_gradient(monkeypatch):
+    calls, solve = [], true_values.visited_values
+    monkeypatch.setattr(true_values, "visited_values", lambda *arguments: calls.append(1) or solve(*arguments))
+    train("exact-gradient", "Chain-v0", env_kwargs={"max_episode_steps": -1}, runs=50, episodes=7)
+    assert len(calls) == 7
+
+
+def test_the_exact_gradient_follows_drifting_arms_whether_compiled_or_stepped_from_python():
+    compiled, stepped = (ExactGradient(gym.make("KArmedDrifting-v0", drift=0.5), 0.3, seed=0) for _ in range(2))
+    expected = np.zeros((1, 10))
+
+    def ascend(*_):
+        expected[:] += 0.3 * exact.gradient(exact.model(stepped.env), expected)
+
+    np.testing.assert_allclose(stepped.learn(20, on_step=ascend).preferences, expected, atol=1e-12)
+    np.testing.assert_array_equal(compiled.learn(20).preferences, stepped.preferences)
 
 
 def test_the_natural_gradient_solves_the_fisher_system():

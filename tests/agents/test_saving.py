@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import GradientBandit, Reinforce, evaluate, load, load_result, run
+from agents import ExactGradient, GradientBandit, Reinforce, evaluate, load, load_result, run
 from gym_bandits import exact
 from tests.helpers import Averager
 
@@ -138,7 +138,11 @@ def test_what_each_format_stored_still_opens_whole(folder):
         value = exact.value(exact.model(agent.env), agent.policy_table(learned=folder.parent.name != "format-1"))
         assert value == pytest.approx(result.per_run["final_value"][0], rel=1e-5)
         assert agent.learn(10).num_timesteps == stored.experiment.steps + 10
-        if label in repeated:
+        if label == "exact-gradient":  # It draws otherwise now, but its policy follows from the episodes' number.
+            for episodes, value in zip(result.per_run["episodes"], result.per_run["final_value"], strict=True):
+                again = ExactGradient(agent.env).learn(episodes=episodes).policy_table()
+                assert exact.value(exact.model(agent.env), again) == pytest.approx(value, rel=1e-7)
+        elif label in repeated:
             np.testing.assert_allclose(repeated[label].per_run["mean_reward"], result.per_run["mean_reward"])
 
 

@@ -25,7 +25,10 @@ def test_a_saved_agent_acts_and_goes_on_as_it_did_in_its_release(file):
         np.testing.assert_allclose(agent.action_probabilities(observations), then["probabilities"], atol=1e-6)
     if "actions" in then:
         np.testing.assert_allclose(agent.predict(observations, deterministic=True)[0], then["actions"], atol=1e-6)
-    agent.learn(1000 if {"after_1000", "values_after_1000"} & then.keys() else 20)
+    if "episodes_in_1000" in then:  # Its policy follows from their number alone, whatever is drawn.
+        agent.learn(episodes=then["episodes_in_1000"])
+    else:
+        agent.learn(1000 if {"after_1000", "values_after_1000"} & then.keys() else 20)
     if "after_1000" in then:
         np.testing.assert_allclose(agent.policy_table(), then["after_1000"], atol=1e-9)
     if "values_after_1000" in then:

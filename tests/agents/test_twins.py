@@ -147,7 +147,7 @@ def test_a_run_is_the_same_whatever_the_workers_and_its_folder_resumes_with_loss
 
 def test_the_replay_buffer_is_no_larger_than_can_be_filled_and_grows_in_a_loop_of_ones_own():
     agent = FastDQN("CartPole-v1", seed=0).learn(500)
-    assert kernel_state.size_in_bytes(agent.kernel.replay) < 500 * 50
+    assert sum(getattr(part, "nbytes", 0) for part in kernel_state.parts(agent.kernel.replay)) < 500 * 50
     for reward in range(600):
         agent.update(np.zeros(4), 0, reward, np.zeros(4), True, False)
     assert agent.get_state()["kernel"]["replay.reward"].tolist() == [1] * 500 + [*range(600)]

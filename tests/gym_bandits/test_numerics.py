@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import stats
 
+from gym_bandits import streams
 from gym_bandits.compiled import entry
 from gym_bandits.compiled.arithmetic import exp, exp_four
 from gym_bandits.compiled.lanes import LANES, read, write
@@ -26,13 +27,18 @@ def both_exps(x):
 
 
 @entry
-def fill_gammas(random, shape, draws):
-    for index in range(len(draws)):
-        draws[index] = random.gamma(0, shape)
+def fill_gammas(random, shapes, draws):
+    random.gammas(0, shapes, draws)
+
+
+@entry
+def fill_gammas_by_rejection(random, shapes, draws):
+    for run in range(len(draws)):
+        draws[run] = random.gamma(run, shapes[run])
 
 
 def gammas(random, shape):
-    fill_gammas(random, shape, draws := np.empty(50_000))
+    fill_gammas(random, np.full(50_000, shape), draws := np.empty(50_000))
     return draws
 
 
@@ -55,6 +61,15 @@ def test_draws_have_their_distributions():
     assert stats.kstest(draw(random, 10**6, normal=True)[0], "norm").pvalue > 1e-4
     for shape in (1.0, 2.5, 400.0):
         assert stats.kstest(gammas(random, shape), stats.gamma(shape).cdf).pvalue > 1e-4
+
+
+def test_the_quick_test_of_a_gamma_draw_accepts_only_what_the_exact_one_does():
+    shapes = 1 + np.random.default_rng(0).exponential(1, 200_000) ** 3
+    together, alone, random = np.empty(len(shapes)), np.empty(len(shapes)), Streams.seeded(0, Role.AGENT)
+    each = Streams(random.counters + np.arange(len(shapes), dtype=np.uint64) * streams._GAMMA_STRETCH)
+    fill_gammas(random, shapes, together)
+    fill_gammas_by_rejection(each, shapes, alone)
+    np.testing.assert_array_equal(together, alone)
 
 
 def test_the_normals_tails_and_moments_are_right():

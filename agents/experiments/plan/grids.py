@@ -54,14 +54,14 @@ def _axes(agent: Any, budget: Budget) -> list[Axis]:
         case "actor-critic":
             return [Axis("step_size", 0.01, 100), Axis("value_step_size", 0.001, 1)]
         case "reinforce":
-            step = Axis("step_size", 1e-3, 1) if agent.optimizer == "adam" else Axis("step_size", 1e-5, 10)
+            step = Axis("step_size", 1e-3, 1) if agent.optimizer != "sgd" else Axis("step_size", 1e-5, 10)
             if agent.policy == "mlp":
                 return [step, Axis("episodes_per_update", 1 + (agent.baseline == "leave_one_out"), 32, is_count=True)]
             return [step, Axis("value_step_size", 3e-4, 1)] if agent.baseline == "value" else [step]
         case "q-learning" | "sarsa":
             return [Axis("step_size", 0.01, 1), Axis("epsilon", 0.02, 0.8)]
         case "grpo":
-            return [Axis("step_size", 1e-4, 3) if agent.optimizer == "adam" else Axis("step_size", 1e-3, 1000)]
+            return [Axis("step_size", 1e-4, 3) if agent.optimizer != "sgd" else Axis("step_size", 1e-3, 1000)]
         case "ppo":
             shortest = min(rollout, max(4, rollout / 128))
             return [Axis("learning_rate", 2e-5, 0.1), Axis("n_steps", shortest, rollout, is_count=True)]

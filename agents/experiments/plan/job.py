@@ -25,6 +25,7 @@ from gym_bandits.streams import Role, Streams, run_seeds
 _MOST_UNITS = 128
 _SAMPLED_RUNS = 20  # That keep their own curves. Fewer, where a curve has over 1,000 points.
 _BLOCK_BYTES = 2**25
+_BLOCKS = (2, 32), (0.25, 8), (0.1, 4), (0.0025, 2), (0, 1)  # From so many seconds of work on, so many blocks.
 
 
 @dataclass(frozen=True)
@@ -70,10 +71,13 @@ class Job:
         """Runs that one compiled call plays. Like the units, it never depends on the number of workers."""
         if not self.is_compiled:
             return 1
-        seconds = len(self.runs) * self._steps * self.step_seconds
-        size = math.ceil(len(self.runs) / min(8 if seconds < 2 else 32, 1 + int(seconds / 0.036)))
+        seconds = len(self.runs) * self.likely_steps * self.step_seconds
+        blocks = next(count for least, count in _BLOCKS if seconds >= least)
+        size = math.ceil(len(self.runs) / blocks)
         size = size if size < 16 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
-        memory = 1 + kernel_state.size_in_bytes(self.make_kernel(self.runs[:1], self.template.blank_step(1)))
+        memory = kernel_state.bytes_for_a_run(
+            lambda runs: self.make_kernel(range(runs), self.template.blank_step(runs))
+        )
         example = self.problem.example
         if example.is_bandit:  # Each run has means of its own, however little the agent keeps.
             memory += 8 * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
@@ -98,7 +102,7 @@ class Job:
             return self.exact_points
         if not example.is_quick_to_value:
             return int(self.score == "final_value")
-        training = self._steps * self.step_seconds
+        training = self.likely_steps * self.step_seconds
         share = 0.02 if example.is_bandit else 0.4  # A bandit's regret already tells the same story.
         return max(20 if example.is_token_tree else 1, min(50, int(share * training / self._point_seconds)))
 
@@ -132,7 +136,7 @@ class Job:
         return Job, tuple(getattr(self, field.name) for field in fields(self))  # A worker builds its own template.
 
     @property
-    def _steps(self) -> int:
+    def likely_steps(self) -> int:
         """A guess at the steps in a run."""
         return self.budget.amount * (20 if self.budget.in_episodes and not self.problem.example.is_bandit else 1)
 

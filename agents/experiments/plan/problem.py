@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -31,7 +31,8 @@ class Problem:
 
     def make(self, run: int) -> Env:
         """The env of a run. Whatever its maker draws from a global generator comes from that run's seed."""
-        return self._make(run) if self.is_shipped else self._make_drawing(run)[0]
+        with nullcontext() if self.is_shipped else generators.installed(self._generators(run)):
+            return self._make(run)
 
     def make_as_met(self, run: int) -> Env:
         """After the run's first reset too, which is when some envs draw their problem."""
@@ -94,7 +95,7 @@ class Problem:
         """Whether one env describes every run. A function may draw a new map at each call, and so may FrozenLake."""
         if self.is_shipped:
             return True
-        return not self.numbered and self.repeats and not self._make_drawing(0)[1] - self._make_drawing(1)[1]
+        return not self.numbered and self.repeats and not self._drawn_in_making(0) - self._drawn_in_making(1)
 
     @property
     def varies(self) -> bool:
@@ -112,13 +113,16 @@ class Problem:
     def _make(self, run: int) -> Env:
         return making.make_env(self.source, self.arguments | ({"problem": run} if self.numbered else {}))
 
-    def _make_drawing(self, run: int) -> tuple[Env, set[str]]:
-        """With the state of each global generator that was drawn from. If the maker seeds it, that never varies."""
-        state = generators.seeded(self.run_seed(run), Role.PROBLEM)
+    def _generators(self, run: int) -> generators.State:
+        return generators.seeded(self.run_seed(run), Role.PROBLEM)
+
+    def _drawn_in_making(self, run: int) -> set[str]:
+        """The state of each global generator that the maker drew from. If it seeds one, that never varies."""
+        state = self._generators(run)
         before = set(map(digests.of_data, state.values()))
         with generators.installed(state):
-            env = self._make(run)
-        return env, set(map(digests.of_data, state.values())) - before
+            self._make(run)
+        return set(map(digests.of_data, state.values())) - before
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from agents.experiments.run.outcome import Outcome, Points
 from agents.experiments.run.packing import pack, play_packed
 from agents.experiments.run.scheduling import Events, Listener, Task, deliver
 from agents.experiments.run.workers import attempt
+from gym_bandits.notices import LOGGER
 
 _PATIENCE = 2.0  # Seconds with no worker before saying so.
 
@@ -81,7 +82,7 @@ class _Watch:
             self.is_lost = True
             return
         if self._had_workers and not has_workers:
-            logging.getLogger("gym_bandits").warning("Waiting for Dask workers to join %s.", self._address)
+            LOGGER.warning("Waiting for Dask workers to join %s.", self._address)
         self._had_workers = has_workers
 
 

@@ -1,6 +1,5 @@
 """What a stretch of consecutive runs leaves behind, and how stretches join."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -9,6 +8,7 @@ import numpy as np
 from agents.core.base import Agent
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
+from gym_bandits.notices import LOGGER
 
 Points = dict[str, tuple[list[int], list[float]]]  # By tag: x and y.
 
@@ -34,7 +34,7 @@ class Outcome:
         try:
             return self.agent if isinstance(self.agent, bytes) else self.agent.to_bytes()
         except ValueError as error:
-            logging.getLogger("gym_bandits").warning("The first run's agent is not kept: %s", error)
+            LOGGER.warning("The first run's agent is not kept: %s", error)
             self.agent = b""
             return b""
 

@@ -121,9 +121,9 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
 
 
 def _width(source: KernelEnv) -> int:
-    """Runs step together only while their tables fit in the processor's cache. Bandits need long vectors anyway."""
+    """Runs step together while their tables fit in the processor's cache, and a few wait for memory together."""
     fitting = _CACHED_CELLS // (max(1, source.observation_count) * source.action_count)
-    return min(_MOST_TOGETHER, max(fitting, 256 if source.is_bandit else 1))
+    return min(_MOST_TOGETHER, max(fitting, 256 if source.is_bandit else 4))
 
 
 def _play_in_python(job: Job, runs: range, report: _Reporter) -> Outcome:

@@ -47,7 +47,7 @@ class Runner:
         counts = counts if len(counts) > 1 and jobs[0].problem.varies else set()
         self._entries = [_entry(job, counts, store) for job, store in zip(jobs, stores, strict=True)]
 
-    def run(self, workers: int, client: Any) -> dict[str, Exception]:
+    def run(self, workers: int | None, client: Any) -> dict[str, Exception]:
         """Gives the error of each agent that failed."""
         tasks = []
         for index, entry in enumerate(self._entries):

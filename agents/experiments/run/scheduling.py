@@ -3,6 +3,7 @@
 import os
 import queue
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import partial
@@ -14,6 +15,10 @@ from agents.experiments.run.packing import pack
 from agents.experiments.run.playing import play
 from agents.experiments.run.workers import WorkerProcess, attempt
 from gym_bandits import checks
+
+_SHORT_UNIT = 5000  # Steps.
+_STARTING_SECONDS = 1.5  # Of a worker process, which must import everything again.
+_WARMING_SECONDS = 0.5  # The first units load compiled code, and say little about the others.
 
 
 class Task(NamedTuple):
@@ -33,16 +38,42 @@ class Listener(Protocol):
 Events = queue.SimpleQueue[tuple[Task, Any]]  # A report as a tuple; anything else ends its task.
 
 
-def worker_count(workers: Any) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return cores if workers is None else checks.integer("workers", workers, 1, 1024)
+def checked_workers(workers: Any) -> int | None:
+    return None if workers is None else checks.integer("workers", workers, 1, 1024)
 
 
-def run_locally(tasks: list[Task], listener: Listener, workers: int) -> None:
-    if min(workers, len(tasks)) <= 1:
-        for task in filter(listener.wanted, tasks):
-            listener.finished(task, attempt(partial(play, task.job, task.unit, partial(listener.progressed, task))))
-        return
+def run_locally(tasks: list[Task], listener: Listener, workers: int | None) -> None:
+    if workers is None:
+        workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        tasks = _play_while_quick(tasks, listener)
+    if min(workers, len(tasks)) > 1:
+        _run_side_by_side(tasks, listener, workers)
+    else:
+        for task in tasks:
+            _play_here(task, listener)
+
+
+def _play_here(task: Task, listener: Listener) -> None:
+    if listener.wanted(task):
+        listener.finished(task, attempt(partial(play, task.job, task.unit, partial(listener.progressed, task))))
+
+
+def _play_while_quick(tasks: list[Task], listener: Listener) -> list[Task]:
+    """Short units in Python, for as long as all could be done before workers had started. Gives those that are left."""
+    in_python = [task for task in tasks if not task.job.is_compiled]
+    if any(len(task.unit) * task.job.likely_steps > _SHORT_UNIT for task in in_python):
+        return tasks
+    began = time.monotonic()
+    while in_python:
+        before = time.monotonic()
+        _play_here(in_python.pop(0), listener)
+        now = time.monotonic()
+        if now - began > _WARMING_SECONDS and (now - before) * len(in_python) > 2 * _STARTING_SECONDS:
+            break
+    return in_python + [task for task in tasks if task.job.is_compiled]
+
+
+def _run_side_by_side(tasks: list[Task], listener: Listener, workers: int) -> None:
     events: Events = queue.SimpleQueue()
     stopping = threading.Event()
     processes: dict[int, WorkerProcess] = {}

@@ -1,5 +1,6 @@
 """Playing a unit in another process on this machine."""
 
+import logging
 import os
 import queue
 import signal
@@ -16,6 +17,7 @@ import cloudpickle
 from agents.experiments.run.outcome import Outcome
 from agents.experiments.run.packing import play_packed
 from agents.experiments.run.playing import Report
+from gym_bandits.notices import LOGGER, say_once
 
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # A process that has rendered with pygame ignores SIGTERM.
 
@@ -53,7 +55,10 @@ class WorkerProcess:
                 news = cloudpickle.loads(self._connection.recv_bytes())
                 if isinstance(news, Outcome | Exception):
                     break
-                report(*news)
+                if isinstance(news, str):
+                    say_once(news)
+                else:
+                    report(*news)
             else:
                 raise CancelledError
         except (EOFError, ConnectionError):
@@ -86,6 +91,12 @@ def _serve(connection: Any) -> None:
         with suppress(ConnectionError):
             connection.send_bytes(cloudpickle.dumps(news))
 
+    def pass_on(record: logging.LogRecord) -> bool:
+        """The parent says it, once for all its workers."""
+        send(record.getMessage())
+        return False
+
+    LOGGER.addFilter(pass_on)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=receive, daemon=True).start()
     while True:

@@ -80,7 +80,7 @@ def test_resume_after_a_full_disk(tmp_path, uninterrupted, monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 @pytest.mark.parametrize(
-    ("agent", "name"), [("ucb", "SIGINT"), ("exact-gradient", "SIGINT"), ("exact-gradient", "SIGKILL")]
+    ("agent", "name"), [("ucb", "SIGINT"), ("tests.helpers:Averager", "SIGINT"), ("tests.helpers:Averager", "SIGKILL")]
 )
 def test_an_endless_run_shows_in_tensorboard_and_stops_with_no_worker_left(agent, name, tmp_path):
     with start(
@@ -91,7 +91,7 @@ def test_an_endless_run_shows_in_tensorboard_and_stops_with_no_worker_left(agent
             workers = psutil.Process(process.pid).children()
         finally:
             process.send_signal(getattr(signal, name))
-    assert bool(workers) == (agent == "exact-gradient")
+    assert bool(workers) == (agent != "ucb")
     wait_for(lambda: not any(w.is_running() and w.status() != psutil.STATUS_ZOMBIE for w in workers))
 
 

@@ -1,0 +1,75 @@
+"""What a sampling agent only estimates, from the env's model: a policy's visits, and the action values at them.
+
+Each kind fills a `Flow` for one policy, which is [observation, action, 1].
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gym_bandits.checks import Array
+from gym_bandits.compiled import callbacks
+from gym_bandits.compiled.arithmetic import assume
+from gym_bandits.compiled.callbacks import call_python
+from gym_bandits.compiled.views import copy, fill
+from gym_bandits.exact.answers import visited_values
+from gym_bandits.exact.limited import Flow, Transitions
+from gym_bandits.mdp import FiniteMDP
+
+_MOST_SWEPT = 10**6  # Outcomes × time limit. Beside more work than this, a call to Python costs nothing.
+
+
+class Swept(NamedTuple):
+    """By a sweep back from the time limit, and one forward."""
+
+    transitions: Transitions
+    rewards: Array  # [run, state, action], or one for all runs.
+    start: Array
+    layers: Array  # [steps to go, state, 1]
+
+    @classmethod
+    def of(cls, mdp: FiniteMDP, gamma: float) -> "Swept":
+        transitions = Transitions.of(mdp, gamma)._replace(reward=mdp.mean_reward.copy())
+        return cls(transitions, mdp.mean_reward[None].copy(), mdp.start, np.zeros((mdp.limit or 0, mdp.state_count, 1)))
+
+    def fill(self, run: int, policy: Array, flow: Flow) -> None:
+        assume(policy.shape[2] == self.layers.shape[2] == flow.action_values.shape[2] == 1)
+        copy(self.rewards[np.minimum(np.int64(run), len(self.rewards) - 1)], self.transitions.reward)
+        copy(self.start, flow.present)
+        fill(flow.visits, 0.0)
+        fill(flow.action_values, 0.0)
+        self.transitions.sweep_back(policy, self.layers, len(self.layers) - 1, 0)
+        self.transitions.sweep_forward(policy, len(self.layers), flow, self.layers, 0)
+
+
+class Solved(NamedTuple):
+    """By `exact`, in Python: for a model that is large or has no time limit."""
+
+    callback: int
+    message: Array  # [3, observation × action]: the policy, and then the action values and visits that come back.
+
+    @classmethod
+    def of(cls, mdp: FiniteMDP, solve: Callable[[Array], None]) -> "Solved":
+        return cls(callbacks.register(solve), np.zeros((3, mdp.observation_count * mdp.action_count)))
+
+    def fill(self, run: int, policy: Array, flow: Flow) -> None:
+        copy(policy, self.message[0])
+        call_python(self.callback, self.message)
+        copy(self.message[1], flow.action_values)
+        copy(self.message[2][: len(policy)], flow.visits)
+
+
+def is_quick_to_sweep(mdp: FiniteMDP) -> bool:
+    return mdp.limit is not None and len(mdp.state) * mdp.limit <= _MOST_SWEPT
+
+
+def solver(mdp: FiniteMDP, gamma: float) -> Callable[[Array], None]:
+    """For `Solved`, which does not keep it alive."""
+
+    def solve(message: Array) -> None:
+        policy, action_values, visits = message.reshape(3, mdp.observation_count, mdp.action_count)
+        action_values[:], counts = visited_values(mdp, np.maximum(policy, 1e-300), gamma)
+        visits.flat[: len(counts)] = counts
+
+    return solve
