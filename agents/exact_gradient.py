@@ -15,6 +15,7 @@ from agents.policies.softmax import initial_preferences
 from agents.policies.table import Table
 from gym_bandits import checks, exact
 from gym_bandits.checks import LARGEST, Array
+from gym_bandits.compiled.arithmetic import assume
 from gym_bandits.compiled.views import copy, flattened
 from gym_bandits.envs import BanditEnv, TokenTreeEnv
 from gym_bandits.envs.base import EnvKernel, KernelEnv
@@ -27,6 +28,7 @@ class ExactGradientKernel(NamedTuple):
     def find_gradient(self, run: int, gradient: Array) -> None:
         """∂J/∂H(s, a) = π(a|s) Σₜ γᵗ Pr(Sₜ = s) (q(s, a) − v(s)). The natural gradient keeps only the advantage."""
         policy, flow = self.whole_policy(run), self.scratch_flow
+        assume(policy.shape[2] == flow.action_values.shape[2] == 1)
         self.model.fill(run, policy, flow)
         for seen in range(len(gradient)):
             value, visits = 0.0, flow.visits[seen, 0]
@@ -131,10 +133,9 @@ class ExactGradient(KernelAgent):
 
     def make_kernel(self, random: Streams) -> ExactGradientKernel:
         mdp, first = self._mdp, self._first_preferences()
-        is_swept = true_values.is_quick_to_sweep(mdp) or (mdp.limit and self._has_own_rewards)
         return ExactGradientKernel(
             policy=Policy.of(Table.fresh(random.runs, first), Categorical(mdp.action_count), len(first)),
-            model=true_values.Swept.of(mdp, self.gamma) if is_swept else true_values.Solved.of(mdp, self._solve),
+            model=self._make_model(random.runs),
             shared=SharedUpdates.blank(first.size, is_used=False),
             updates=np.zeros(random.runs, np.int64),
             scratch_policy=np.zeros((*first.shape, 1)),
@@ -147,12 +148,16 @@ class ExactGradient(KernelAgent):
         )
 
     def runs_compiled_on(self, source: KernelEnv | None) -> bool:
-        """Only a sweep can take each run's own rewards, and it needs a time limit."""
-        return super().runs_compiled_on(source) and bool(self._mdp.limit or not self._has_own_rewards)
+        """Only a sweep can take the right answers of each run's own tree, and it needs a time limit."""
+        return super().runs_compiled_on(source) and bool(self._mdp.limit or not isinstance(source, TokenTreeEnv))
 
-    @property
-    def _has_own_rewards(self) -> bool:
-        return isinstance(self.env.unwrapped, BanditEnv | TokenTreeEnv)
+    def _make_model(self, runs: int) -> Any:
+        mdp, core = self._mdp, self.env.unwrapped
+        if isinstance(core, BanditEnv):
+            return true_values.OneStep(np.tile(mdp.mean_reward, (runs, 1, 1)))
+        if true_values.is_quick_to_sweep(mdp) or (mdp.limit and isinstance(core, TokenTreeEnv)):
+            return true_values.Swept.of(mdp, self.gamma)
+        return true_values.Solved.of(mdp, self._solve)
 
     def _first_preferences(self) -> Array:
         return initial_preferences(self.initial_policy, self.observation_count, self.action_count)

@@ -9,7 +9,7 @@ import numpy as np
 from agents.core.bandit_agent import BanditAgent
 from agents.core.loop import Step
 from agents.parts.action_values import ActionValues
-from agents.policies.softmax import best_probabilities, choose_best
+from agents.policies.softmax import best_probabilities, choose_best, first_best
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
@@ -49,7 +49,7 @@ class ThompsonKernel(NamedTuple):
                 self.draw_betas(run, values, counts, draws)
             else:
                 self.draw_gaussians(run, values, counts, draws)
-            step.action[run] = choose_best(draws, self.random, run)
+            step.action[run] = first_best(draws) if self.beta else choose_best(draws, self.random, run)
 
     def draw_gaussians(self, run: int, values: Array, counts: Array, draws: Array) -> None:
         for arm in range(len(draws)):

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gym_bandits.reductions import across
+
 Array = NDArray[Any]
 
 LARGEST = 1e50  # Sums of squares of such numbers stay far from overflow.
@@ -109,11 +111,7 @@ def floats(name: str, value: Any) -> Array:
 
 def finite(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) -> Array:
     """A fresh float64 array with every entry in [low, high]."""
-    array = floats(name, value)
-    if array.size and not low <= array.min() <= array.max() <= high:
-        index = np.argwhere(~((array >= low) & (array <= high)))[0]
-        number(f"{name}{index.tolist() or ''}", array[tuple(index)], low, high)
-    return array
+    return _within(name, floats(name, value), low, high)
 
 
 def whole(name: str, value: Any, low: int, high: int) -> Array:
@@ -127,8 +125,8 @@ def whole(name: str, value: Any, low: int, high: int) -> Array:
 
 def distribution(name: str, value: Any) -> Array:
     """Probabilities along the last axis, rescaled so that rounding in the input leaves no trace."""
-    array = np.atleast_1d(finite(name, without_noise(floats(name, value)), 0, 1 + ROUNDING))
-    totals = array.sum(-1)
+    array = np.atleast_1d(_within(name, without_noise(floats(name, value)), 0, 1 + ROUNDING))
+    totals = across(np.add, array)
     if (wrong := np.abs(totals - 1) > ROUNDING).any():
         index = np.argwhere(wrong)[0]
         raise ValueError(f"{name}{index.tolist() or ''} must sum to 1, not {totals[tuple(index)]:.9g}")
@@ -147,6 +145,13 @@ def fits(what: str, *sizes: int, most: int = MOST_CELLS) -> None:
     """Refuse a size before anything is allocated for it."""
     if (size := math.prod(sizes)) > most:
         raise ValueError(f"{what} is {size:,}, above the limit of {most:,}")
+
+
+def _within(name: str, array: Array, low: float, high: float) -> Array:
+    if array.size and not low <= array.min() <= array.max() <= high:
+        index = np.argwhere(~((array >= low) & (array <= high)))[0]
+        number(f"{name}{index.tolist() or ''}", array[tuple(index)], low, high)
+    return array
 
 
 def _whole(array: Array) -> bool:

@@ -13,12 +13,13 @@ import pytest
 from numba.extending import overload_method
 
 import agents
-from gym_bandits.compiled import Repeated, entry
+from gym_bandits.compiled import Repeated, entry, outlined
 from tests.helpers import python
 
 ROOT = Path(agents.__file__).parents[1]
 
 
+@pytest.mark.end_to_end
 def test_an_edit_recompiles_only_what_used_it_and_overwrites_its_file(tmp_path):
     for package in ("agents", "gym_bandits"):
         shutil.copytree(ROOT / package, tmp_path / package)
@@ -58,6 +59,7 @@ print(json.dumps([found, network.action_probabilities([0, 1, 0.1, 1]).tolist(), 
 """
 
 
+@pytest.mark.end_to_end
 def test_it_all_runs_uncompiled_with_the_same_results_and_without_torch():
     plain = python("-W", "error", "-c", STORY, env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
     assert plain.returncode == 0, plain.stderr
@@ -123,3 +125,38 @@ def test_a_repeated_call_follows_a_kernel_of_another_type_and_survives_copying()
     call = Repeated(_doubled)
     assert [call(Doubler(np.array([value])), 1) for value in (3, 0.25, np.float32(8))] == [7, 1.5, 17]
     assert pickle.loads(pickle.dumps(call))(Doubler(np.array([4])), 0) == 8
+
+
+class Flags(NamedTuple):
+    on: bool
+    values: np.ndarray
+
+    def plain(self):
+        return _plain_sum(self)
+
+    def swapped(self, other, times):
+        for _ in range(times):
+            self, other = other, self
+        return self.plain() + self.apart(other)
+
+    @outlined
+    def apart(self, other):
+        return 100 * (self.on and not other.on)
+
+
+@numba.njit
+def _plain_sum(flags):
+    return flags.values[0] * flags.on
+
+
+def test_a_kernel_passes_whole_to_its_own_kind_of_function_and_in_pieces_to_numbas():
+    one, other = Flags(True, np.array([3.0])), Flags(False, np.array([5.0]))
+    swapped = entry(lambda one, other, times: one.swapped(other, times))
+    assert [swapped(one, other, times) for times in range(3)] == [103, 0, 103]
+
+
+@pytest.mark.end_to_end
+def test_workers_leave_it_to_their_parent_to_say_once_that_they_are_compiling(tmp_path):
+    code = "import agents; agents.train('random', 'Blackjack-v1', runs=4, steps=5, workers=2)"
+    done = python("-c", code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert (done.returncode, done.stderr.count("Compiling")) == (0, 1)

@@ -87,8 +87,8 @@ def margin(standard_error: Any, count: Any) -> Any:
     """Half the width of Student's interval; NaN for a single run."""
     from scipy.special import stdtrit  # `scipy.stats` takes longer to import than most experiments take to run.
 
-    counts, places = np.unique(count, return_inverse=True)  # A quantile is slow, and a curve has few distinct counts.
-    return standard_error * stdtrit(counts - 1.0, 1 - LEVEL / 2)[places]
+    counts = np.unique(count)  # A quantile is slow, and a curve has few distinct counts.
+    return standard_error * stdtrit(counts - 1.0, 1 - LEVEL / 2)[counts.searchsorted(count)]
 
 
 def mean(values: Array) -> Estimate:

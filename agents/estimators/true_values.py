@@ -10,7 +10,6 @@ import numpy as np
 
 from gym_bandits.checks import Array
 from gym_bandits.compiled import callbacks
-from gym_bandits.compiled.arithmetic import assume
 from gym_bandits.compiled.callbacks import call_python
 from gym_bandits.compiled.views import copy, fill
 from gym_bandits.exact.answers import visited_values
@@ -18,6 +17,19 @@ from gym_bandits.exact.limited import Flow, Transitions
 from gym_bandits.mdp import FiniteMDP
 
 _MOST_SWEPT = 10**6  # Outcomes × time limit. Beside more work than this, a call to Python costs nothing.
+
+
+class OneStep(NamedTuple):
+    """A bandit's action values are its means."""
+
+    rewards: Array  # [run, context, arm]
+
+    def fill(self, run: int, policy: Array, flow: Flow) -> None:
+        chance = 1 / len(flow.visits)
+        for context in range(len(flow.visits)):
+            flow.visits[context, 0] = chance
+            for arm in range(self.rewards.shape[2]):
+                flow.action_values[context, arm, 0] = chance * self.rewards[run, context, arm]
 
 
 class Swept(NamedTuple):
@@ -34,7 +46,6 @@ class Swept(NamedTuple):
         return cls(transitions, mdp.mean_reward[None].copy(), mdp.start, np.zeros((mdp.limit or 0, mdp.state_count, 1)))
 
     def fill(self, run: int, policy: Array, flow: Flow) -> None:
-        assume(policy.shape[2] == self.layers.shape[2] == flow.action_values.shape[2] == 1)
         copy(self.rewards[np.minimum(np.int64(run), len(self.rewards) - 1)], self.transitions.reward)
         copy(self.start, flow.present)
         fill(flow.visits, 0.0)

@@ -7,6 +7,7 @@ import numpy as np
 from agents.core.loop import Step
 from gym_bandits import checks
 from gym_bandits.checks import Array
+from gym_bandits.compiled.views import head
 from gym_bandits.envs.base import put
 
 _PER_STEP = ("observation", "action", "reward", "time")
@@ -65,15 +66,15 @@ class Batch(NamedTuple):
         for run in runs:  # Without a branch, which the processor could not predict.
             self.scratch_complete[np.uint64(count)] = run
             count += self.finished[run] == self.episodes
-        return self.scratch_complete[:count]
+        return head(self.scratch_complete, count)
 
     def take(self, run: int, credits_total: bool) -> Steps:
         """Empty the batch. The steps hold until the next is added, and their returns are still to be filled in."""
         length, room = self.length[run], self.scratch_returns
         self.length[run] = self.finished[run] = 0
-        played = self.observation[run][:length], self.action[run][:length], self.reward[run][:length]
-        returns, credit = room[0][:length], room[1 if credits_total else 0][:length]
-        return Steps(played[0], played[1], played[2], self.time[run][:length], returns, credit, self.episodes)
+        played = head(self.observation[run], length), head(self.action[run], length), head(self.reward[run], length)
+        returns, credit = head(room[0], length), head(room[1 if credits_total else 0], length)
+        return Steps(played[0], played[1], played[2], head(self.time[run], length), returns, credit, self.episodes)
 
     def drop_unfinished(self) -> None:
         self.length[:], self.age[:] = self.length - self.age, 0

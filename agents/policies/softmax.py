@@ -41,11 +41,18 @@ def choose(policy: Array, uniform: float) -> int:
 
 
 @inline
-def choose_best(scores: Array, random: Streams, run: int) -> int:
-    """The action with the highest score. Ties break at random."""
-    best, top, ties = 0, scores[0], 0
+def first_best(scores: Array) -> int:
+    best, top = 0, scores[0]
     for action in range(1, len(scores)):
         best, top = action if scores[action] > top else best, max(top, scores[action])
+    return best
+
+
+@inline
+def choose_best(scores: Array, random: Streams, run: int) -> int:
+    """The action with the highest score. Ties break at random."""
+    best, ties = first_best(scores), 0
+    top = scores[best]
     for action in range(len(scores)):
         ties += scores[action] == top
     for _ in range(random.below(run, ties) if ties > 1 else 0):

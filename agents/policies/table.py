@@ -6,7 +6,7 @@ import numpy as np
 
 from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import assume
-from gym_bandits.compiled.views import flattened
+from gym_bandits.compiled.views import flattened, head
 
 
 class Table(NamedTuple):
@@ -15,15 +15,16 @@ class Table(NamedTuple):
     parameters: Array  # [run, observation, output]
     scratch_gradient: Array  # [observation, output]
     scratch_is_visited: Array  # [observation]
-    scratch_visited: Array  # How many have been, and then which.
+    scratch_visited: Array  # Those that have been.
+    scratch_count: Array  # [1]: how many.
     width: tuple[int, ...]  # As long as a short row, so that its length is known when compiling. Otherwise empty.
 
     @classmethod
     def fresh(cls, runs: int, first: Array) -> "Table":
-        is_visited, visited = np.zeros(len(first), np.uint8), np.zeros(len(first) + 2, np.uint32)
+        is_visited, visited = np.zeros(len(first), np.uint8), np.zeros(len(first) + 1, np.uint32)
         width = (0,) * first.shape[1] if first.shape[1] <= 10 else ()
         parameters = np.broadcast_to(first, (runs, *first.shape)).copy()
-        return cls(parameters, np.zeros(first.shape), is_visited, visited, width)
+        return cls(parameters, np.zeros(first.shape), is_visited, visited, np.zeros(1, np.uint32), width)
 
     def resume(self, run: int, beside: Array) -> None:
         """Loops over a row of known length are written out, which saves a third of a step's time."""
@@ -36,14 +37,14 @@ class Table(NamedTuple):
         return self.parameters[run, observation]  # type: ignore[no-any-return]
 
     def visit(self, run: int, observation: int) -> int:
-        count = self.scratch_visited[0]
-        self.scratch_visited[np.uint32(count + 1)] = observation
-        self.scratch_visited[0] = count + 1 - self.scratch_is_visited[observation]
+        count = self.scratch_count[0]
+        self.scratch_visited[count] = observation
+        self.scratch_count[0] = count + 1 - self.scratch_is_visited[observation]
         self.scratch_is_visited[observation] = 1
         return observation
 
     def visited(self) -> Array:
-        return self.scratch_visited[1 : self.scratch_visited[0] + 1]
+        return head(self.scratch_visited, self.scratch_count[0])
 
     def load(self, run: int, observation: int) -> int:
         return self.visit(run, observation)
@@ -73,7 +74,7 @@ class Table(NamedTuple):
     def release(self) -> None:
         for observation in self.visited():
             self.scratch_is_visited[observation] = 0
-        self.scratch_visited[0] = 0
+        self.scratch_count[0] = 0
 
     def adapt(self, run: int, observation: int) -> None:
         pass

@@ -47,7 +47,7 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         self._kernels: dict[str, Any] = {}
 
     def setup_function(self, descriptor: Any) -> None:
-        own = self.context
+        own: Any = vars(self)["context"]
         self.context = with_whole_kernels(own) if self.flags.no_cpython_wrapper else own
         super().setup_function(descriptor)
         self._convention, self.context = self.context.call_conv, own

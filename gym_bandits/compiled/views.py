@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core import cgutils
 from numba.np.arrayobj import populate_array
 
 from gym_bandits.checks import Array
@@ -42,6 +43,25 @@ def _flattened(typing: Any, array: Any) -> Any:
 @compiled_as(_flattened)
 def flattened(array: Array) -> Array:
     return array.reshape(-1)
+
+
+def _head(typing: Any, array: Any, count: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, view = (
+            context.make_array(array)(context, builder, values[0]),
+            context.make_array(array)(context, builder),
+        )
+        shape = [values[1], *cgutils.unpack_tuple(builder, source.shape)[1:]]
+        populate_array(view, source.data, shape, source.strides, source.itemsize, meminfo=None)
+        return view._getvalue()
+
+    return array(array, types.intp), build
+
+
+@compiled_as(_head)
+def head(array: Array, count: int) -> Array:
+    """For a count from 0 to the array's length. A slice would first clamp it."""
+    return array[:count]
 
 
 @inline

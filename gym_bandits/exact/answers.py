@@ -9,18 +9,19 @@ from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.exact import limited
 from gym_bandits.mdp import FiniteMDP
+from gym_bandits.reductions import across
 
 
 def value(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Any:
     """J, the expected return. It is −inf for a policy that may never end and keeps losing."""
-    policy = checks.distribution("policy", table(mdp, "policy", policy))
+    policy = _policy(mdp, policy)
     values = _solver(mdp).value(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
     return values.reshape(policy.shape[:-2])[()]
 
 
 def state_values(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Array:
     """[state]: J, for an episode that starts there."""
-    policy = checks.distribution("policy", table(mdp, "policy", policy))
+    policy = _policy(mdp, policy)
     values = _solver(mdp).state_values(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
     return np.asarray(values.reshape(*policy.shape[:-2], -1))
 
@@ -48,13 +49,13 @@ def gradient(mdp: FiniteMDP, preferences: Any, gamma: float = 1.0, natural: bool
 
 def observation_values(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Array:
     """[observation]: the mean return that follows a visit, with a visit at time t weighted by γᵗ."""
-    policy = checks.distribution("policy", table(mdp, "policy", policy))
+    policy = _policy(mdp, policy)
     return (policy * _per_visit(*visited_values(mdp, policy, gamma))).sum(-1)  # type: ignore[no-any-return]
 
 
 def visits(mdp: FiniteMDP, policy: Any) -> Array:
     """[observation]: how often an episode meets each, on average."""
-    policy = checks.distribution("policy", table(mdp, "policy", policy))
+    policy = _policy(mdp, policy)
     if mdp.limit:
         return limited.visits(mdp, _batch(policy)).reshape(policy.shape[:-1])
     # The solver skips states from which no reward can follow, so give every step one.
@@ -63,30 +64,37 @@ def visits(mdp: FiniteMDP, policy: Any) -> Array:
 
 def entropy(mdp: FiniteMDP, policy: Any) -> Any:
     """The policy's entropy in nats, averaged over the observations at which an agent can have to act."""
-    policy = checks.distribution("policy", table(mdp, "policy", policy))
-    policy = policy[..., np.unique(mdp.observations[mdp.reachable]), :]
-    return -np.ascontiguousarray(policy * np.log(np.maximum(policy, 1e-300))).sum(-1).mean(-1)[()]
+    policy = _policy(mdp, policy)
+    each = across(np.add, policy * np.log(np.maximum(policy, 1e-300)))
+    return -each.take(np.unique(mdp.observations[mdp.reachable]), -1).mean(-1)[()]
 
 
 def softmax(preferences: Array) -> Array:
     """No probability is exactly 0, as in the mathematics."""
     preferences = np.ascontiguousarray(preferences)  # NumPy's order of summing, and so the last bit, follows layout.
-    weights = np.maximum(np.exp(preferences - preferences.max(-1, keepdims=True)), 1e-300)
-    return np.asarray(weights / weights.sum(-1, keepdims=True))
+    weights = np.maximum(np.exp(preferences - across(np.maximum, preferences)[..., None]), 1e-300)
+    return np.asarray(weights / across(np.add, weights)[..., None])
 
 
 def table(mdp: FiniteMDP, name: str, values: Any) -> Array:
     """`values` as a finite [..., observation, action] array."""
-    array, shape = checks.finite(name, values), (_checked(mdp).observation_count, mdp.action_count)
-    if array.shape[-2:] != shape:
-        raise ValueError(f"{name} must have shape [observation, action] = {shape}, not {array.shape}")
-    return array
+    return _shaped(mdp, name, checks.finite(name, values))
 
 
 def visited_values(mdp: FiniteMDP, policy: Array, gamma: float) -> tuple[Array, Array]:
     """Σ γᵗ Pr(s_t = s) q_t(s, a) and Σ γᵗ Pr(s_t = s), over all times and the states of each observation."""
     action_values, counts = _solver(mdp).visited_values(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
     return action_values.reshape(policy.shape), counts.reshape((*policy.shape[:-1], 1))
+
+
+def _policy(mdp: FiniteMDP, policy: Any) -> Array:
+    return checks.distribution("policy", _shaped(mdp, "policy", checks.floats("policy", policy)))
+
+
+def _shaped(mdp: FiniteMDP, name: str, array: Array) -> Array:
+    if array.shape[-2:] != (shape := (_checked(mdp).observation_count, mdp.action_count)):
+        raise ValueError(f"{name} must have shape [observation, action] = {shape}, not {array.shape}")
+    return array
 
 
 def _per_visit(totals: Array, counts: Array) -> Array:

@@ -16,6 +16,7 @@ from gym_bandits.mdp import FiniteMDP
 
 MOST_WORK = 10**11  # Outcomes × time limit: a few minutes for one policy.
 _CELLS = 2_000_000  # Of working memory for a batch of policies, or for a stretch of sweeps.
+_CACHED_CELLS = 15_000  # A batch of small policies grows to this, which spares calls and stays in the cache.
 
 
 class Flow(NamedTuple):
@@ -116,7 +117,9 @@ def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array
 
 def _in_batches(mdp: FiniteMDP, policies: Array, answer: Callable[[Array], Array]) -> Array:
     """`answer` takes and gives policies on the last axis: one at a time, or a lane each."""
-    size = LANES if len(policies) > 2 and LANES * mdp.state_count * mdp.action_count <= _CELLS else 1
+    cells = LANES * mdp.state_count * mdp.action_count
+    strips = min(math.ceil(len(policies) / LANES), max(1, _CACHED_CELLS // cells))
+    size = strips * LANES if len(policies) > 2 and cells <= _CELLS else 1
     batch, parts = aligned_zeros((*policies.shape[1:], size)), []
     for first in range(0, len(policies) or 1, size):
         chosen = policies[first : first + size]
@@ -128,7 +131,7 @@ def _in_batches(mdp: FiniteMDP, policies: Array, answer: Callable[[Array], Array
 def _values(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
     layers = aligned_zeros((2, mdp.state_count, policies.shape[2]))
     for steps in stretches(mdp.limit, len(mdp.state) * policies.shape[2]):
-        _sweep_back(model, policies, layers, steps, _place(policies))
+        _sweep_back(model, policies, layers, steps)
     return np.asarray(layers[(mdp.limit or 0) % 2])
 
 
@@ -144,7 +147,7 @@ def _from_the_start(mdp: FiniteMDP, values: Array) -> Array:
 def _visits(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
     flow = Flow.from_start(mdp, policies.shape[2])
     for steps in stretches(mdp.limit, len(mdp.state) * policies.shape[2]):
-        _sweep_forward(model, policies, steps, flow, np.zeros((0, 0, 0)), _place(policies))
+        _sweep_forward(model, policies, steps, flow, np.zeros((0, 0, 0)))
     return flow.visits
 
 
@@ -157,12 +160,12 @@ def _action_values_and_visits(mdp: FiniteMDP, model: Transitions, policies: Arra
     checkpoints = [(0, layers[0].copy())]
     for steps_left in range(stretch, limit, stretch):
         layers[0] = checkpoints[-1][1]
-        _sweep_back(model, policies, layers, stretch, _place(policies))
+        _sweep_back(model, policies, layers, stretch)
         checkpoints.append((steps_left, layers[stretch].copy()))
     for steps_left, layers[0] in reversed(checkpoints):
         steps = min(stretch, limit - steps_left)
-        _sweep_back(model, policies, layers, steps - 1, _place(policies))
-        _sweep_forward(model, policies, steps, flow, layers, _place(policies))
+        _sweep_back(model, policies, layers, steps - 1)
+        _sweep_forward(model, policies, steps, flow, layers)
     return np.concatenate([flow.action_values, flow.visits[:, None]], 1)
 
 
@@ -170,10 +173,6 @@ def stretches(limit: int | None, work: int) -> Iterator[int]:
     """A time limit in even numbers of steps, each of this much work. Between them Python gets a turn for Ctrl-C."""
     limit, stretch = limit or 0, 2 * max(1, 10**7 // max(1, work))
     return (min(stretch, limit - done) for done in range(0, limit, stretch))
-
-
-def _place(policies: Array) -> Place:
-    return 0 if policies.shape[2] == 1 else slice(0, LANES)
 
 
 @inline
@@ -192,4 +191,17 @@ def _sweep_greedily(model: Transitions, layers: Array, steps: int) -> None:
                 values[state, 0] = max(values[state, 0], model.action_value(state, action, following, 0))
 
 
-_sweep_back, _sweep_forward = entry(Transitions.sweep_back), entry(Transitions.sweep_forward)
+@entry
+def _sweep_back(model: Transitions, policies: Array, layers: Array, steps: int) -> None:
+    if policies.shape[2] == 1:
+        model.sweep_back(policies, layers, steps, 0)
+    for strip in range(policies.shape[2] // LANES):
+        model.sweep_back(policies, layers, steps, slice(strip * LANES, (strip + 1) * LANES))
+
+
+@entry
+def _sweep_forward(model: Transitions, policies: Array, steps: int, flow: Flow, layers: Array) -> None:
+    if policies.shape[2] == 1:
+        model.sweep_forward(policies, steps, flow, layers, 0)
+    for strip in range(policies.shape[2] // LANES):
+        model.sweep_forward(policies, steps, flow, layers, slice(strip * LANES, (strip + 1) * LANES))

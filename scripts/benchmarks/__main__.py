@@ -17,6 +17,7 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "groups": kernels.groups,
     "pairs": kernels.pairs,
     "release": release.against_the_release,
+    "gradients": release.gradients,
     "envs": envs.stepping,
     "commands": commands.whole_processes,
     "sb3": deep.sb3,

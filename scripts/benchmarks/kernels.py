@@ -38,7 +38,7 @@ def tabular(env: str = "FrozenLake-v1", exact_points: int | None = 0) -> None:
 def against_jax() -> Iterator[Row]:
     """`train`, with its curves"""
     for runs, steps, arms, target, repeats in [
-        (2000, 1000, 10, 3, 21),
+        (2000, 1000, 10, 5, 21),
         (2000, 1000, 2, 2, 11),
         (2000, 1000, 100, 2, 3),
         (100_000, 1000, 10, 2, 1),
@@ -51,7 +51,7 @@ def against_jax() -> Iterator[Row]:
         few, many = medians(partial(bandit, runs), bandit)
         yield within(f"gradient bandit, {runs} × 1,000 steps", few, "2,000 runs", many, 0.25)
     ours, theirs = medians(tabular, peers.fastest(partial(peers.lake_reinforce, 256, 20_000)))
-    yield faster("Reinforce, FrozenLake-v1, 256 × 20,000 steps", ours, "JAX", theirs, 3)
+    yield faster("Reinforce, FrozenLake-v1, 256 × 20,000 steps", ours, "JAX", theirs, 4)
     for env in ("FrozenLake-v1", "Taxi-v4"):
         with_exact, without = medians(partial(tabular, env, None), partial(tabular, env))
         yield within(f"the same on {env} with exact values", with_exact, "without", without, 2)
@@ -97,7 +97,8 @@ class Greedy(BanditAgent):
 def pairs() -> Iterator[Row]:
     """Every tabular agent and env, with default arguments: the slowest agent on each env, and any over the target"""
     ours = [name for name, spec in gym.registry.items() if str(spec.entry_point).startswith("gym_bandits.")]
-    names = [name for name in AGENTS if name not in (*TWINS, *TWINS.values(), "exact-gradient")]
+    others = *TWINS, *TWINS.values(), "exact-gradient"  # The last solves the whole env at each update.
+    names = [name for name in AGENTS if name not in others]
     for env in [*ours[:-1], "FrozenLake-v1", "CliffWalking-v1", "Taxi-v4"]:  # Tabular-v0 runs the same code.
         is_bandit, ratios = env.startswith("KArmed"), {}
         size, peer = ((2000, 1000), bandit) if is_bandit else ((256, 20_000), partial(tabular, exact_points=None))

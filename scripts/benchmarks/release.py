@@ -8,10 +8,11 @@ import tarfile
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from scripts.benchmarks.timing import Row, medians, span
+from scripts.benchmarks.timing import Row, medians, python, seconds, span, within
 
 ROOT, RELEASE = Path(__file__).parents[2], "b9d3ce1"
 _SERVER = """
@@ -50,15 +51,30 @@ def _serving(folder: Path) -> Iterator[Any]:
         yield train
 
 
-def against_the_release() -> Iterator[Row]:
-    """`train`, against version 0.1.0, with the last episodes' return or the exact value"""
+@contextmanager
+def _release() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(folder, filter="data")
-        with _serving(ROOT) as ours, _serving(Path(folder)) as theirs:
-            for job in JOBS:
-                yield _row(ours, theirs, *job)
+        yield Path(folder)
+
+
+def against_the_release() -> Iterator[Row]:
+    """`train`, against version 0.1.0, with the last episodes' return or the exact value"""
+    with _release() as folder, _serving(ROOT) as ours, _serving(folder) as theirs:
+        for job in JOBS:
+            yield _row(ours, theirs, *job)
+
+
+def gradients() -> Iterator[Row]:
+    """A whole command, against version 0.1.0"""
+    with _release() as folder:
+        command = "-m", "agents.cli", "gradients", "--logdir", str(folder / "runs"), "--env"
+        for version in (ROOT, folder):
+            python(*command, "RandomMDP-v0", "actions=6", "--episodes", "10", cwd=version)  # Compiles.
+        now, then = (seconds(partial(python, *command, "Taxi-v4", cwd=version)) for version in (ROOT, folder))
+        yield within("`gradients --env Taxi-v4`", now, "0.1.0", then, 0.25)
 
 
 def _row(ours: Any, theirs: Any, agent: str, env: str, options: dict[str, Any], repeats: int) -> Row:

@@ -7,6 +7,7 @@ from gym_bandits import streams
 from gym_bandits.compiled import entry
 from gym_bandits.compiled.arithmetic import exp, exp_four
 from gym_bandits.compiled.lanes import LANES, read, write
+from gym_bandits.reductions import across
 from gym_bandits.streams import Role, Streams, draw, run_seeds
 from tests.helpers import SIGMAS, assert_mean_is
 
@@ -90,3 +91,10 @@ def test_streams_are_independent_across_roles_seeds_and_time():
 def test_a_runs_seed_depends_only_on_the_seed_and_its_number():
     assert run_seeds(5, range(100))[40] == run_seeds(5, range(40, 41))[0]
     assert len({*run_seeds(5, range(1000)), *run_seeds(6, range(1000))}) == 2000
+
+
+def test_short_rows_add_up_to_the_bit_as_numpy_adds_them():
+    for width in range(1, 10):
+        rows = np.random.default_rng(width).normal(size=(3, 400, width))
+        np.testing.assert_array_equal(across(np.add, rows), rows.sum(-1))
+        np.testing.assert_array_equal(across(np.maximum, rows), rows.max(-1))

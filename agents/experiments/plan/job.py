@@ -74,7 +74,7 @@ class Job:
         seconds = len(self.runs) * self.likely_steps * self.step_seconds
         blocks = next(count for least, count in _BLOCKS if seconds >= least)
         size = math.ceil(len(self.runs) / blocks)
-        size = size if size < 16 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
+        size = size if size < 100 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
         memory = kernel_state.bytes_for_a_run(
             lambda runs: self.make_kernel(range(runs), self.template.blank_step(runs))
         )

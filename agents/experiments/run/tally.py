@@ -144,10 +144,10 @@ class Tally(NamedTuple):
 
     def curves(self) -> dict[str, Array]:
         """For each tag with data, the rows of `Outcome.curves`."""
-        shift, count, total, squares, lowest, highest = self.sums.transpose(2, 1, 0)
+        rows = self.sums.transpose(1, 2, 0).copy()
+        shift, count, total, squares = rows.swapaxes(0, 1)[:4]
         offset = total / np.maximum(count, 1)
-        clock = np.broadcast_to(self.edges[:-1], count.shape)
-        rows = np.stack([clock, count, shift + offset, np.maximum(squares - total * offset, 0), lowest, highest], 1)
+        rows[:, 2], rows[:, 3], rows[:, 0] = shift + offset, np.maximum(squares - total * offset, 0), self.edges[:-1]
         if self.is_bandit:  # A pull is an episode.
             rows[_RECENT_LENGTH, 1], rows[_RECENT_LENGTH, [2, 4, 5]] = count[_REWARD], 1
             rows[_RETURN] = rows[_REWARD] if self.in_episodes else 0

@@ -15,6 +15,8 @@ from agents import Entrant, compare, load_result, resume, train
 from agents.experiments.run import scheduling
 from tests.helpers import Averager, assert_same_results, python
 
+pytestmark = pytest.mark.end_to_end
+
 ROOT = Path(__file__).parents[3]
 OPTIONS = {"runs": 6000, "steps": 10_000, "points": 10}
 COMMAND = (

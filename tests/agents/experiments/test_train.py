@@ -1,6 +1,9 @@
 """What the recorder records, and what a run depends on."""
 
+import itertools
+import os
 import tracemalloc
+from types import SimpleNamespace
 
 import gymnasium as gym
 import matplotlib.figure
@@ -9,6 +12,7 @@ import pytest
 from scipy import stats
 
 from agents import Entrant, Reinforce, compare, train
+from agents.experiments.run import scheduling
 from gym_bandits import exact
 from gym_bandits.streams import run_seeds
 from tests.helpers import Averager, assert_same_results
@@ -179,3 +183,16 @@ def test_the_defaults_do_not_spoil_long_runs(env_id, floor):
     """A uniform policy scores −933, −12 and 0.014."""
     values = train("reinforce", env_id, runs=40, steps=400_000, exact_points=1).per_run["final_value"]
     assert values.min() > floor
+
+
+def test_short_runs_in_python_stay_in_this_process_until_they_prove_slow(monkeypatch):
+    handed_on, clock = [], itertools.count()
+    monkeypatch.setattr(scheduling, "_run_side_by_side", lambda tasks, *_: handed_on.append(len(tasks)) or 1 / 0)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: 0))
+    assert train(Averager, "KArmed-v0", runs=9, steps=100).runs == 9
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: next(clock)))  # A second for each run.
+    for options in ({"steps": 100}, {"steps": 6000}, {"steps": 100, "workers": 2}):
+        with pytest.raises(ZeroDivisionError):
+            train(Averager, "KArmed-v0", runs=9, **options)
+    assert handed_on == [8, 9, 9]
