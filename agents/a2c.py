@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.parts.optimizers import RMSprop
 from agents.parts.schedules import Horizon, Schedule
@@ -53,7 +54,7 @@ class A2CKernel(NamedTuple):
             learner.add_slopes(run, place, t, policy, share * advantage, share * self.ent_coef, share * value_slope)
             if run == 0:
                 gain += share * advantage * head.log_probability(policy, learner.rollout.action[run, t])
-                squares, entropy = squares + share * error**2, entropy + share * head.entropy(policy)
+                squares, entropy = squares + share * error**2, entropy + share * learner.entropy(policy)
         learner.ascend(run, rate)
         self.updates[run] += 1
         if run == 0:
@@ -75,7 +76,7 @@ class A2CKernel(NamedTuple):
     def latest_losses(self) -> dict[str, float]:
         return self.learner.as_logged(dict(zip(_LOSSES, self.scratch_losses, strict=True)), self.updates[0])
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {"": self.learner, "updates": self.updates, "horizon": self.horizon, "random": self.random}
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.estimators import critics
 from agents.estimators.returns import td_target
@@ -20,7 +21,7 @@ from gym_bandits.streams import Streams
 class ActorCriticKernel(NamedTuple):
     policy: StepPolicy
     critic: critics.Critic
-    optimizer: Any
+    optimizer: optimizers.Optimizer
     discount: Array  # γᵗ: [run]
     step_size: float
     gamma: float
@@ -53,7 +54,7 @@ class ActorCriticKernel(NamedTuple):
     def probabilities(self, observations: Array) -> Array:
         return self.policy.probabilities(observations)
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         own = {name: getattr(self, name) for name in ("policy", "critic", "discount", "random")}
         return own | {"optimizer": optimizers.stored_with(self.optimizer, self.policy.function)}
 

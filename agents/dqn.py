@@ -5,6 +5,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from agents.core.budget import Budget
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.core.waiting import Wait
 from agents.parts import optimizers
@@ -131,7 +132,7 @@ class DQNKernel(NamedTuple):
         values = [*self.scratch_losses.tolist(), float(self.updates[0])]
         return {} if np.isnan(values[0]) else dict(zip(tags, values, strict=True))
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         own = {
             name: getattr(self, name) for name in ("q", "target", "replay", "epsilon", "updates", "horizon", "random")
         }

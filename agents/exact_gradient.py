@@ -6,6 +6,7 @@ import numpy as np
 
 from agents.core import making
 from agents.core.kernel_agent import KernelAgent
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.estimators import true_values
 from agents.parts.shared_updates import SharedUpdates
@@ -45,14 +46,15 @@ class ExactGradientKernel(NamedTuple):
         """H += α ∇J."""
         self.find_gradient(run, self.scratch_gradient)
         gradient, steepest = flattened(self.scratch_gradient), 1.0
-        for index in range(len(gradient) if self.cuts_step else 0):
-            steepest = max(steepest, abs(gradient[index]))
+        if self.cuts_step:
+            for index in range(len(gradient)):
+                steepest = max(steepest, abs(gradient[index]))
         for index in range(len(gradient)):
             moved = preferences[index] + self.step_size / steepest * gradient[index]
             preferences[index] = min(max(moved, -LARGEST), LARGEST)
 
     policy: Policy
-    model: Any
+    model: true_values.Model
     shared: SharedUpdates
     updates: Array  # [run]
     scratch_policy: Array  # [observation, action, 1]
@@ -85,10 +87,14 @@ class ExactGradientKernel(NamedTuple):
         self.policy.resume(runs)
 
     def facing(self, env: EnvKernel) -> "ExactGradientKernel":
-        """Each run of a bandit or a tree has rewards of its own. Runs of any other model have the same."""
-        if hasattr(env, "mean_rewards"):
-            return self._replace(model=self.model._replace(rewards=env.mean_rewards))
-        return self._replace(shared=SharedUpdates.blank(self.scratch_gradient.size, is_used=self.random.runs > 1))
+        """Each run of a bandit or a tree may have its own rewards. Runs of one unchanging MDP share their updates."""
+        model, rewards = self.model, getattr(env, "mean_rewards", None)
+        if isinstance(model, true_values.OneStep):
+            return self._replace(model=model._replace(rewards=np.asarray(rewards)))
+        if isinstance(model, true_values.Swept) and rewards is not None:
+            model = model._replace(rewards=rewards)
+        is_shared = self.random.runs > 1 and (rewards is None or (rewards == rewards[0]).all())
+        return self._replace(model=model, shared=SharedUpdates.blank(self.scratch_gradient.size, is_shared))
 
     def has_updated(self) -> Array:
         return self.updates > 0
@@ -96,7 +102,7 @@ class ExactGradientKernel(NamedTuple):
     def probabilities(self, observations: Array) -> Array:
         return self.policy.probabilities(observations)
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {"policy": self.policy, "updates": self.updates, "random": self.random}
 
 
@@ -151,7 +157,7 @@ class ExactGradient(KernelAgent):
         """Only a sweep can take the right answers of each run's own tree, and it needs a time limit."""
         return super().runs_compiled_on(source) and bool(self._mdp.limit or not isinstance(source, TokenTreeEnv))
 
-    def _make_model(self, runs: int) -> Any:
+    def _make_model(self, runs: int) -> true_values.Model:
         mdp, core = self._mdp, self.env.unwrapped
         if isinstance(core, BanditEnv):
             return true_values.OneStep(np.tile(mdp.mean_reward, (runs, 1, 1)))

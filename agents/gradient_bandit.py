@@ -1,15 +1,16 @@
 """The gradient bandit of §2.8."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from agents.core.bandit_agent import BanditAgent
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.policies.softmax import score
 from agents.policies.softmax_block import SoftmaxBlock
 from gym_bandits import checks
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
 from gym_bandits.compiled.views import aligned_zeros
 from gym_bandits.exact.answers import softmax
@@ -18,7 +19,9 @@ from gym_bandits.streams import Streams
 
 
 @inline
-def preference_change(step_size: float, reward: Any, baseline: Any, chosen: Any, probability: Any) -> Any:
+def preference_change(
+    step_size: float, reward: float, baseline: float, chosen: Numbers, probability: Numbers
+) -> Numbers:
     """Equation 2.12: α (R − B) (1[a = A] − π(a))."""
     return step_size * (reward - baseline) * score(chosen, probability)
 
@@ -72,7 +75,7 @@ class GradientBanditKernel(NamedTuple):
     def probabilities(self, observations: Array) -> Array:
         return softmax(self.preferences[observations].transpose(2, 0, 1))
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         """The first run's."""
         learned = {name: getattr(self, name)[..., 0] for name in ("preferences", "mean_reward", "pulls")}
         return learned | {"random": self.random}

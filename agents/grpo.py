@@ -8,6 +8,7 @@ import numpy as np
 from agents.core import stepping
 from agents.core.base import OnStep
 from agents.core.budget import Budget
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.estimators.groups import Group, GroupWeights
 from agents.estimators.objectives import clipped_objective, kl_slope
@@ -61,7 +62,7 @@ class GRPOKernel(NamedTuple):
 
     policy: Policy
     reference: FirstPolicy
-    optimizer: Any
+    optimizer: optimizers.Optimizer
     batch: Batch
     starts: Starts
     group: Group
@@ -105,7 +106,7 @@ class GRPOKernel(NamedTuple):
     def probabilities(self, observations: Array) -> Array:
         return self.policy.probabilities(observations)
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         own = {name: getattr(self, name) for name in ("policy", "batch", "starts", "updates", "random")}
         return own | {"optimizer": optimizers.stored_with(self.optimizer, self.policy.function)}
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.estimators.objectives import clipped_objective
 from agents.parts.schedules import Horizon, Schedule
@@ -83,7 +84,7 @@ class PPOKernel(NamedTuple):
             divergence += share * (ratio - 1 - log_ratio)
             if run == 0:
                 gain, squares = gain + share * objective, squares + share * error**2
-                entropy, clipped = entropy + share * head.entropy(policy), clipped + share * (abs(ratio - 1) > clip)
+                entropy, clipped = entropy + share * learner.entropy(policy), clipped + share * (abs(ratio - 1) > clip)
         loss = -gain + self.vf_coef * squares - self.ent_coef * entropy
         for index, value in enumerate((-gain, squares, -entropy, clipped, divergence, loss)):
             self.scratch_minibatch[index] = value
@@ -125,7 +126,7 @@ class PPOKernel(NamedTuple):
     def latest_losses(self) -> dict[str, float]:
         return self.learner.as_logged(dict(zip(_LOSSES + _OTHERS, self.scratch_losses, strict=True)), self.updates[0])
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {"": self.learner, "updates": self.updates, "horizon": self.horizon, "random": self.random}
 
 

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.estimators import baselines, critics, returns
 from agents.estimators.timed_value import TimedValue
@@ -37,7 +38,7 @@ class ReinforceKernel(NamedTuple):
 
     policy: Policy
     baseline: baselines.Baseline
-    optimizer: Any
+    optimizer: optimizers.Optimizer
     batch: Batch
     updates: Array  # [run]
     step_size: float
@@ -70,7 +71,7 @@ class ReinforceKernel(NamedTuple):
     def probabilities(self, observations: Array) -> Array:
         return self.policy.probabilities(observations)
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         own = {name: getattr(self, name) for name in ("policy", "baseline", "batch", "updates", "random")}
         return own | {"optimizer": optimizers.stored_with(self.optimizer, self.policy.function)}
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from agents.core.loop import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_best, first_best
 from gym_bandits import checks
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
 from gym_bandits.envs import BanditEnv
 from gym_bandits.inspection import Env
@@ -19,14 +19,14 @@ from gym_bandits.streams import Streams
 
 
 @inline
-def gaussian_posterior(value: Any, count: Any, noise: float, prior_std: float) -> tuple[Any, Any]:
+def gaussian_posterior(value: Numbers, count: Numbers, noise: float, prior_std: float) -> tuple[Numbers, Numbers]:
     """The mean and deviation after `count` rewards that average `value`, from the prior N(0, prior_std²)."""
     share = 1 / (count + (noise / prior_std) ** 2)
     return value * count * share, noise * np.sqrt(share)
 
 
 @inline
-def beta_posterior(value: Any, count: Any) -> tuple[Any, Any]:
+def beta_posterior(value: Numbers, count: Numbers) -> tuple[Numbers, Numbers]:
     """One more than the successes, and one more than the failures: the prior is uniform."""
     return 1 + value * count, 1 + (1 - value) * count
 

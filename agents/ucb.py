@@ -1,6 +1,6 @@
 """Upper-confidence-bound action selection, §2.7."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,14 +9,14 @@ from agents.core.loop import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_best
 from gym_bandits import checks
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
 
 
 @inline
-def upper_bound(value: Any, count: Any, log_time: Any, c: float) -> Any:
+def upper_bound(value: Numbers, count: Numbers, log_time: Numbers, c: float) -> Numbers:
     """Equation 2.10: Q + c √(ln t / N). An untried arm beats all others."""
     return value + c * np.sqrt(log_time / np.maximum(count, 1.0)) + 1e300 * (count == 0)
 

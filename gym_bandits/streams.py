@@ -2,13 +2,15 @@
 
 import math
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gym_bandits.checks import Array
 from gym_bandits.compiled import entry, inline
 from gym_bandits.compiled.arithmetic import float_from_bits
+
+Bits: TypeAlias = Any  # An unsigned number of 64 bits, or an array of them.
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _GAMMA_STRETCH = np.uint64(64 * int(_STRIDE) % 2**64)  # Room for 32 tries, each of which fails one time in 20.
@@ -26,7 +28,7 @@ class Role(IntEnum):
 
 
 @inline
-def scramble(bits: Any) -> Any:
+def scramble(bits: Bits) -> Bits:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
@@ -57,19 +59,19 @@ _HEIGHTS = np.exp(-(_EDGES**2) / 2)
 
 
 @inline
-def _unit(bits: Any) -> float:
+def _unit(bits: Bits) -> float:
     """The top 52 bits as a number in [0, 1)."""
     return float(float_from_bits((bits >> np.uint64(12)) | _BITS_OF_ONE) - 1.0)
 
 
 @inline
-def _ziggurat_point(bits: Any) -> tuple[int, float]:
+def _ziggurat_point(bits: Bits) -> tuple[int, float]:
     layer = int(bits & np.uint64(1023))
     return layer, (2 * _unit(bits) - 1) * _EDGES[layer]
 
 
 @inline
-def _normal_at_the_edge(bits: Any) -> float:
+def _normal_at_the_edge(bits: Bits) -> float:
     """Finish one of the 0.4% of draws that land where a layer overhangs the curve, on a stream of its own."""
     counter = bits
     while True:
@@ -95,7 +97,7 @@ def _gamma_root(d: float, x: float) -> float:
 
 
 @inline
-def _gamma_at_first_try(counter: Any, shape: float) -> float:
+def _gamma_at_first_try(counter: Bits, shape: float) -> float:
     """What `Streams.gamma` would give, where a bound from the series of log shows it with no branch. Or else 0."""
     layer, x = _ziggurat_point(scramble(counter + _STRIDE))
     d, u = shape - 1 / 3, _unit(scramble(counter + _STRIDE + _STRIDE))
@@ -117,7 +119,7 @@ class Streams(NamedTuple):
     def runs(self) -> int:
         return len(self.counters)
 
-    def bits(self, run: int) -> Any:
+    def bits(self, run: int) -> Bits:
         counter = self.counters[run] + _STRIDE
         self.counters[run] = counter
         return scramble(counter)

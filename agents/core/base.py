@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import inspect
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable
@@ -14,31 +13,17 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from agents.core import constructors, generators, making, saving, spaces
+from agents.core import attributes, constructors, generators, making, saving, spaces
 from agents.core.budget import Budget
 from agents.core.files import write_atomically
 from agents.core.names import name_of
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
-from gym_bandits.mdp import FiniteMDP
 from gym_bandits.notices import say_once
 from gym_bandits.streams import Role
 
 OnStep = Callable[[float, bool, bool, dict[str, Any]], object]  # reward, terminated, truncated, info
-
-# What every agent saves of its progress, and the attribute that holds it.
-_PROGRESS = {
-    "seed": "seed",
-    "steps": "num_timesteps",
-    "episodes": "num_episodes",
-    "rng": "rng",
-    "predict_rng": "_predict_rng",
-    "global_generators": "_generators",
-    "env_position": "_env_position",
-    "observation": "_observation",
-    "age": "_age",
-}
 
 
 class Agent(metaclass=constructors.Recording):
@@ -176,20 +161,11 @@ class Agent(metaclass=constructors.Recording):
 
     def get_state(self) -> dict[str, Any]:
         """What `save` stores: arrays, numbers, text, generators, and lists, tuples and dicts of them."""
-        attributes = {name: value for name, value in vars(self).items() if name not in self._REBUILT}
-        progress = {name: attributes.pop(attribute) for name, attribute in _PROGRESS.items() if attribute in attributes}
-        return {name: value for name, value in attributes.items() if not _is_rebuilt(value)} | {"Agent": progress}
+        return attributes.as_state(vars(self), self._REBUILT)
 
     def set_state(self, state: dict[str, Any]) -> None:
         """Take back what `get_state` gave, into an agent built with the same arguments."""
-        for name, value in state.items():
-            if name == "Agent":
-                vars(self).update({_PROGRESS[key]: item for key, item in value.items()})
-            elif isinstance(present := vars(self).get(name), dict) and isinstance(value, dict):
-                present.clear()  # A defaultdict stays one.
-                present.update(value)
-            elif name not in self._REBUILT:
-                vars(self)[name] = value
+        attributes.restore(vars(self), state, self._REBUILT)
 
     def to_bytes(self) -> bytes:
         return saving.pack(self._as_saved())
@@ -251,10 +227,6 @@ def _importable_name(code: Any) -> str | None:
     with suppress(ValueError):
         return name_of(code) if making.user_code(name_of(code), may_import=False) is code else None
     return None
-
-
-def _is_rebuilt(value: Any) -> bool:
-    return inspect.isroutine(value) or isinstance(value, gym.Env | gym.Space | FiniteMDP)
 
 
 def sample(probabilities: Array, rng: np.random.Generator) -> Any:

@@ -12,6 +12,8 @@ import numpy as np
 
 from gym_bandits.checks import Array
 
+Stored = dict[str, Any]  # What a `stored` method gives.
+
 
 def stored(kernel: Any, prefix: str = "") -> dict[str, Array]:
     """Views, not copies."""

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.parts.optimizers import Adam, stored_with
 from agents.policies.agent import PolicyAgent
 from agents.policies.network import Network
@@ -47,7 +48,7 @@ class LinearCritic(NamedTuple):
         self.function.slope(slot)[0] += error / max(1.0, squared_length)
         self.function.move(run, self.step_size)
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {"": self.function}
 
 
@@ -64,7 +65,7 @@ class NetworkCritic(NamedTuple):
         self.optimizer.ascend(run, self.function, self.step_size)
         self.function.adapt(run, observation)
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {"": self.function, "optimizer": stored_with(self.optimizer, self.function)}
 
 

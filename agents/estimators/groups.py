@@ -9,7 +9,7 @@ from agents.core import making
 from agents.estimators.advantages import mean_and_deviation
 from agents.estimators.own_advantage import OwnAdvantage
 from gym_bandits import checks
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import Repeated, entry, inline
 from gym_bandits.exact.groups import MOST_GROUP_SIZE
 
@@ -20,7 +20,7 @@ SUM, SEQUENCE, TOKEN = range(3)
 
 
 @inline
-def advantage_of(kind: int, reward: Any, mean: float, deviation: float, size: int) -> Any:
+def advantage_of(kind: int, reward: Numbers, mean: float, deviation: float, size: int) -> Numbers:
     if kind == RLOO:  # The reward less the mean of the others (Kool et al., 2019).
         return (reward - mean) * size / (size - 1)
     if kind == DR_GRPO:  # Liu et al., 2025.
@@ -33,7 +33,7 @@ def advantage_of(kind: int, reward: Any, mean: float, deviation: float, size: in
 
 
 @inline
-def factor_of(kind: int, length: Any, total_length: int, size: int) -> Any:
+def factor_of(kind: int, length: Numbers, total_length: int, size: int) -> Numbers:
     """The mean over episodes of the sum, or of the mean, over their tokens; or the mean over all the group's tokens."""
     if kind == SUM:
         return 1 / size

@@ -1,10 +1,8 @@
 """Returns, for episodes that lie end to end. `times` is each step's t, which is 0 where an episode starts."""
 
-from typing import Any
-
 import numpy as np
 
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
 
 
@@ -26,6 +24,6 @@ def total_returns(returns: Array, times: Array, totals: Array) -> None:
 
 
 @inline
-def td_target(reward: Any, gamma: float, next_value: Any, terminated: Any) -> Any:
+def td_target(reward: Numbers, gamma: float, next_value: Numbers, terminated: Numbers) -> Numbers:
     """R + γ v(S'). A time limit does not end what a state is worth; only termination does."""
     return reward + gamma * next_value * (1 - terminated)

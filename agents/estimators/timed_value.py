@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.estimators.critics import NetworkCritic
 from agents.parts.batch import Steps
 from gym_bandits.checks import Array
@@ -45,8 +46,9 @@ class TimedValue(NamedTuple):
             squares += self.departure(run, steps, t) ** 2
             self.critic.function.adapt(run, steps.observation[t])
         self.spread[run] += _RATE * (math.sqrt(squares / len(steps.time)) - self.spread[run])
-        for _ in range(_FITS if self.spread[run] > 1e-30 else 0):
-            self.fit(run, steps)
+        if self.spread[run] > 1e-30:
+            for _ in range(_FITS):
+                self.fit(run, steps)
 
     def follow_means(self, run: int, steps: Steps) -> None:
         sums, by_time, times = self.scratch_sums, self.by_time[run], 0
@@ -77,7 +79,7 @@ class TimedValue(NamedTuple):
     def departure(self, run: int, steps: Steps, t: int) -> float:
         return float(steps.returns[t] - self.by_time[run, steps.time[t]])
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {"": self.critic, "by_time": self.by_time[0, : self.times[0]], "spread": self.spread}
 
     def restore(self, saved: dict[str, Any], observations: int) -> dict[str, Array]:

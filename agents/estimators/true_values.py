@@ -1,10 +1,7 @@
-"""What a sampling agent only estimates, from the env's model: a policy's visits, and the action values at them.
-
-Each kind fills a `Flow` for one policy, which is [observation, action, 1].
-"""
+"""What a sampling agent only estimates, from the env's model: a policy's visits, and the action values at them."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +14,11 @@ from gym_bandits.exact.limited import Flow, Transitions
 from gym_bandits.mdp import FiniteMDP
 
 _MOST_SWEPT = 10**6  # Outcomes × time limit. Beside more work than this, a call to Python costs nothing.
+
+
+class Model(Protocol):
+    def fill(self, run: int, policy: Array, flow: Flow) -> None:
+        """The flow's visits and action values, for a policy that is [observation, action, 1]."""
 
 
 class OneStep(NamedTuple):

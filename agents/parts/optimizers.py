@@ -1,13 +1,13 @@
 """What moves a function's parameters up the gradient that its visits have gathered."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from agents.policies.function import Function
 from agents.policies.table import Table
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
 from gym_bandits.compiled.arithmetic import exp, reorderable_add
 from gym_bandits.compiled.lanes import multiply_add
@@ -15,6 +15,11 @@ from gym_bandits.compiled.views import aligned_zeros, fill, flattened
 
 NAMES = {"sgd": "plain ascent", "adam": "Adam", "lazy_adam": "lazy Adam"}
 _FIRST_DECAY, _SECOND_DECAY, _RMS_DECAY = 0.9, 0.999, 0.99
+
+
+class Optimizer(Protocol):
+    def ascend(self, run: int, function: Any, step_size: float) -> None:
+        """Take one step, and end the function's visits."""
 
 
 class Ascent(NamedTuple):
@@ -145,7 +150,7 @@ def discard(run: int, function: Function) -> None:
     function.release()
 
 
-def make_optimizer(name: str, function: Function) -> Any:
+def make_optimizer(name: str, function: Function) -> Optimizer:
     return Ascent() if name == "sgd" else (Adam if name == "adam" else LazyAdam).fresh(function)
 
 
@@ -167,10 +172,10 @@ def _second_decay_over(updates: float) -> float:
 
 
 @inline
-def _towards(value: Any, target: Any, share: Any) -> Any:
+def _towards(value: Numbers, target: Numbers, share: Numbers) -> Numbers:
     return multiply_add(share, target - value, value)
 
 
 @inline
-def _flushed(value: Any, tiny: Any) -> Any:
+def _flushed(value: Numbers, tiny: Numbers) -> Numbers:
     return value - value if abs(value) < tiny else value

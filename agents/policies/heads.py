@@ -4,7 +4,7 @@ A distribution is a row with one number for each output. Slopes are with respect
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from gymnasium import spaces
@@ -17,6 +17,22 @@ from gym_bandits.streams import Streams
 # One step moves every weight, and so a network's output many times further than a log deviation. A mean that moved as
 # fast would overshoot past a bound, where every action is clipped alike and nothing pulls it back.
 _MEAN_GAIN = 0.125
+
+
+class Head(Protocol):
+    @property
+    def outputs(self) -> int: ...
+
+    @property
+    def free(self) -> int:
+        """How many of the last outputs are parameters of their own, the same for every observation."""
+
+    def distribution(self, outputs: Array, distribution: Array, /) -> None: ...
+    def sample(self, distribution: Array, random: Streams, run: int, actions: Array, place: int, /) -> None: ...
+    def log_probability(self, distribution: Array, action: Any, /) -> float: ...
+    def add_score(self, distribution: Array, action: Any, weight: float, slope: Array, /) -> None: ...
+    def add_entropy_slope(self, distribution: Array, weight: float, slope: Array, /) -> None: ...
+    def likeliest(self, outputs: Array, /) -> Array: ...
 
 
 class Categorical(NamedTuple):
@@ -187,7 +203,7 @@ class Gaussian(NamedTuple):
         return outputs[..., : self.free]
 
 
-def head_for(space: Any) -> Any:
+def head_for(space: Any) -> Head:
     if isinstance(space, spaces.Discrete):
         return Categorical(int(space.n))
     if isinstance(space, spaces.Box):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.policies.inputs import Indices, Rows
 from agents.policies.layers import Layers
 from gym_bandits.checks import Array
@@ -103,7 +104,7 @@ class Network(NamedTuple):
         _fill_outputs(self, observations.astype(np.uint32 if observations.ndim == 1 else np.float32), outputs)
         return outputs
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return self.by_layer(self.parameters) | {"inputs": self.inputs}
 
     def by_layer(self, flat: Array) -> dict[str, Array]:

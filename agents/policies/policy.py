@@ -4,8 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.policies.function import Function
+from agents.policies.heads import Head
 from gym_bandits.checks import Array
 from gym_bandits.compiled import entry, inline
 from gym_bandits.envs.base import Observation
@@ -17,13 +19,13 @@ _MOST_KNOWN = 512  # A power of two. More observations share rows, which then st
 
 class Policy(NamedTuple):
     function: Function
-    head: Any
+    head: Head
     # [run, row, 2, output]: outputs, and their distribution. That is used again only for the very same outputs, so
     # it is right whoever has moved the parameters.
     scratch_known: Array
 
     @classmethod
-    def of(cls, function: Function, head: Any, rows: int) -> Self:
+    def of(cls, function: Function, head: Head, rows: int) -> Self:
         """`rows` is the number of observations, or 1 where they are not indices."""
         return cls(function, head, np.full((len(function.parameters), min(rows, _MOST_KNOWN), 2, head.outputs), np.nan))
 
@@ -75,7 +77,7 @@ class Policy(NamedTuple):
         """From Python, for Discrete actions: [run, observation, action]."""
         return softmax(self.function.outputs_for(observations))
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {"": self.function}
 
 
@@ -95,11 +97,11 @@ class StepPolicy(Policy):
 class FirstPolicy(NamedTuple):
     """The policy that every run starts from."""
 
-    head: Any
+    head: Head
     distributions: Array  # [observation, output], or one row for all.
 
     @classmethod
-    def of(cls, head: Any, outputs: Array) -> Self:
+    def of(cls, head: Head, outputs: Array) -> Self:
         distributions = np.empty(outputs.shape)
         _fill_distributions(head, outputs, distributions)
         return cls(head, distributions)
@@ -117,13 +119,13 @@ def row_of(observations: Array, place: int) -> Observation:
 
 
 @entry
-def draw_actions(head: Any, outputs: Array, distribution: Array, random: Streams, actions: Array) -> None:
+def draw_actions(head: Head, outputs: Array, distribution: Array, random: Streams, actions: Array) -> None:
     for place in range(len(outputs)):
         head.distribution(outputs[place], distribution)
         head.sample(distribution, random, 0, actions, place)
 
 
 @entry
-def _fill_distributions(head: Any, outputs: Array, distributions: Array) -> None:
+def _fill_distributions(head: Head, outputs: Array, distributions: Array) -> None:
     for row in range(len(outputs)):
         head.distribution(outputs[row], distributions[row])

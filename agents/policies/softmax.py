@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gym_bandits import checks
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
 from gym_bandits.compiled.arithmetic import exp, exp_four
 from gym_bandits.streams import Streams
@@ -55,7 +55,9 @@ def choose_best(scores: Array, random: Streams, run: int) -> int:
     top = scores[best]
     for action in range(len(scores)):
         ties += scores[action] == top
-    for _ in range(random.below(run, ties) if ties > 1 else 0):
+    if ties <= 1:
+        return best
+    for _ in range(random.below(run, ties)):
         best += 1
         while scores[best] != top:
             best += 1
@@ -69,7 +71,7 @@ def choose_mostly_best(scores: Array, epsilon: float, random: Streams, run: int)
 
 
 @inline
-def score(chosen: Any, probability: Any) -> Any:
+def score(chosen: Numbers, probability: Numbers) -> Numbers:
     """∂ log π(A) / ∂H(a) = 1[a = A] − π(a)."""
     return chosen - probability
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from agents.core import spaces
 from agents.core.budget import Budget
+from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.core.waiting import Wait
 from agents.estimators.advantages import generalised_advantages, mean_and_deviation
@@ -86,6 +87,10 @@ class Learner(NamedTuple):
         mean, deviation = mean_and_deviation(self.scratch_advantages, batch)
         return mean, deviation + 1e-8
 
+    def entropy(self, distribution: Array) -> float:
+        """Not every head has one in closed form, but both of SB3's do."""
+        return float(self.policy.head.entropy(distribution))  # type: ignore[attr-defined]
+
     def add_slopes(
         self, run: int, place: int, t: int, policy: Array, score: float, entropy: float, value: float
     ) -> None:
@@ -142,7 +147,7 @@ class Learner(NamedTuple):
             logged["train/std"] = float(np.exp(function.layers.split(function.parameters[0])[-1][1][-free:]).mean())
         return logged and logged | {"train/n_updates": float(updates)}
 
-    def stored(self) -> dict[str, Any]:
+    def stored(self) -> Stored:
         return {
             "policy": self.policy,
             "critic": self.critic,

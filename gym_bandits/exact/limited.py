@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gym_bandits import checks
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import entry, inline
 from gym_bandits.compiled.lanes import LANES, Place, read, write
 from gym_bandits.compiled.views import aligned_zeros
@@ -52,7 +52,7 @@ class Transitions(NamedTuple):
         next_state, observations = mdp.next_state[going].astype(np.uint32), mdp.observations.astype(np.uint32)
         return cls(offsets, next_state, gamma * mdp.probability[going], mdp.mean_reward, observations)
 
-    def action_value(self, state: int, action: int, following: Array, place: Place) -> Any:
+    def action_value(self, state: int, action: int, following: Array, place: Place) -> Numbers:
         """q(s, a) = r(s, a) + γ Σ p(s'|s, a) v(s')."""
         value = self.reward[state, action]
         for outcome in self.outcomes(state, action):
@@ -176,7 +176,7 @@ def stretches(limit: int | None, work: int) -> Iterator[int]:
 
 
 @inline
-def _add(row: Array, place: Place, value: Any) -> None:
+def _add(row: Array, place: Place, value: Numbers) -> None:
     write(row, place, read(row, place) + value)
 
 

@@ -188,6 +188,7 @@ def test_the_exact_gradient_agent_steps_once_an_episode(natural):
     [
         ("KArmedContextual-v0", {"spread": 30}, {"steps": 20}),
         ("TokenTree-v0", {}, {"steps": 30}),
+        ("TokenTree-v0", {"problem": 3}, {"steps": 30}),
         ("Tabular-v0", {"mdp": random_mdp(1)}, {"steps": 60}),
         ("Tabular-v0", {"mdp": random_mdp(1)}, {"episodes": 9}),
         ("Tabular-v0", {"mdp": random_mdp(2), "max_episode_steps": -1}, {"steps": 60}),
@@ -197,7 +198,7 @@ def test_each_run_of_the_exact_gradient_follows_its_own_problem_for_its_own_epis
     result = train("exact-gradient", env, env_kwargs=arguments, runs=6, **budget)
     assert "episodes" in budget or env == "KArmedContextual-v0" or len(set(result.per_run["episodes"])) > 1
     for run, episodes in enumerate(result.per_run["episodes"]):
-        mdp = exact.model(gym.make(env, **arguments | ({} if "mdp" in arguments else {"problem": run})))
+        mdp = exact.model(gym.make(env, **({} if "mdp" in arguments else {"problem": run}) | arguments))
         preferences = np.zeros((mdp.observation_count, mdp.action_count))
         for _ in range(episodes):
             gradient = exact.gradient(mdp, preferences)

@@ -11,7 +11,7 @@ from agents.analysis.statistics import ENOUGH
 from agents.core import generators, kernel_state
 from agents.core.base import Agent
 from agents.core.budget import Budget
-from agents.core.kernel_agent import KernelAgent, networks
+from agents.core.kernel_agent import KernelAgent, functions, networks
 from agents.core.loop import Step
 from agents.core.names import AGENTS, name_of
 from agents.experiments.plan.problem import Problem
@@ -73,7 +73,8 @@ class Job:
             return 1
         seconds = len(self.runs) * self.likely_steps * self.step_seconds
         blocks = next(count for least, count in _BLOCKS if seconds >= least)
-        size = math.ceil(len(self.runs) / blocks)
+        is_brief = seconds < 0.01 and not functions(self.template.kernel)  # A second thread would not repay its start.
+        size = math.ceil(len(self.runs) / (1 if is_brief else blocks))
         size = size if size < 100 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
         memory = kernel_state.bytes_for_a_run(
             lambda runs: self.make_kernel(range(runs), self.template.blank_step(runs))

@@ -1,13 +1,13 @@
 """The compiled half of the recorder: running totals for each run, and sums over runs at each point of the curves."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from agents.core.budget import Budget
 from agents.core.loop import Step
 from agents.experiments.plan.experiment import ONLINE_TAGS as TAGS
-from gym_bandits.checks import Array
+from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import entry, inline
 from gym_bandits.compiled.arithmetic import maximum, reorderable_add
 
@@ -180,7 +180,7 @@ class Tally(NamedTuple):
 
 
 @inline
-def recent_mean(past: Array, episodes: Any, run: Any) -> Any:
+def recent_mean(past: Array, episodes: Numbers, run: Numbers) -> Numbers:
     """The mean over the last 100 episodes, from totals at their ends."""
     window = np.minimum(episodes, WINDOW)
     return (past[episodes & _RING, run] - past[(episodes - window) & _RING, run]) / window
