@@ -1,5 +1,6 @@
 """Ascent on the true gradient: what the sampling agents approximate."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,6 +113,8 @@ class ExactGradient(KernelAgent):
     Gradients differ by many orders between envs, so by default α is 0.1, cut so that no preference moves by over 0.1.
     """
 
+    _REBUILT = (*KernelAgent._REBUILT, "_solve")
+
     def __init__(
         self,
         env: Env | str,
@@ -125,7 +128,7 @@ class ExactGradient(KernelAgent):
         super().__init__(env, seed)
         self.step_size = None if step_size is None else checks.positive("step_size", step_size)
         self.gamma, self.natural = checks.number("gamma", gamma, 0, 1), checks.flag("natural", natural)
-        self.initial_policy, self._solve = initial_policy, true_values.solver(self._mdp, self.gamma)
+        self.initial_policy, self._solve = initial_policy, partial(true_values.solve, self._mdp, self.gamma)
         self._first_preferences()
 
     @property
@@ -156,6 +159,11 @@ class ExactGradient(KernelAgent):
     def runs_compiled_on(self, source: KernelEnv | None) -> bool:
         """Only a sweep can take the right answers of each run's own tree, and it needs a time limit."""
         return super().runs_compiled_on(source) and bool(self._mdp.limit or not isinstance(source, TokenTreeEnv))
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        """A copy's kernel must call the copy's own `_solve`."""
+        vars(self).update(attributes)
+        self.kernel = self.kernel._replace(model=self._make_model(1))
 
     def _make_model(self, runs: int) -> true_values.Model:
         mdp, core = self._mdp, self.env.unwrapped

@@ -132,6 +132,6 @@ class Thompson(BanditAgent):
 
     def make_kernel(self, random: Streams) -> ThompsonKernel:
         estimates = ActionValues.fresh((random.runs, self.observation_count, self.action_count))
-        whole_vectors = 8 * math.ceil(2 * self.action_count / 8)  # The spare shapes are so large that no try fails.
+        whole_vectors = 8 * math.ceil(2 * self.action_count / 8)  # The spare shapes are so large that few tries fail.
         scratch = np.zeros(self.action_count), np.full((2, whole_vectors), 1e9)
         return ThompsonKernel(estimates, *scratch, self.posterior == "beta", self.noise, self.prior_std, random)

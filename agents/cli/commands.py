@@ -49,6 +49,8 @@ def experiment(options: Namespace) -> int:
         raise ValueError("train takes one agent; use compare for several")
     if options.command == "sweep":
         plans = [replace(plan, sweep=True) for plan in plans]
+    for later in plans[1:]:
+        api.prepared(later)  # A mistake in it shows before any work.
     return max(_report(api.run(plan, **_how(options)), options) for plan in plans)
 
 

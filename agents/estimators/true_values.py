@@ -64,6 +64,7 @@ class Solved(NamedTuple):
 
     @classmethod
     def of(cls, mdp: FiniteMDP, solve: Callable[[Array], None]) -> "Solved":
+        """The caller keeps `solve` alive."""
         return cls(callbacks.register(solve), np.zeros((3, mdp.observation_count * mdp.action_count)))
 
     def fill(self, run: int, policy: Array, flow: Flow) -> None:
@@ -77,12 +78,8 @@ def is_quick_to_sweep(mdp: FiniteMDP) -> bool:
     return mdp.limit is not None and len(mdp.state) * mdp.limit <= _MOST_SWEPT
 
 
-def solver(mdp: FiniteMDP, gamma: float) -> Callable[[Array], None]:
-    """For `Solved`, which does not keep it alive."""
-
-    def solve(message: Array) -> None:
-        policy, action_values, visits = message.reshape(3, mdp.observation_count, mdp.action_count)
-        action_values[:], counts = visited_values(mdp, np.maximum(policy, 1e-300), gamma)
-        visits.flat[: len(counts)] = counts
-
-    return solve
+def solve(mdp: FiniteMDP, gamma: float, message: Array) -> None:
+    """Answer a message of `Solved`."""
+    policy, action_values, visits = message.reshape(3, mdp.observation_count, mdp.action_count)
+    action_values[:], counts = visited_values(mdp, np.maximum(policy, 1e-300), gamma)
+    visits.flat[: len(counts)] = counts

@@ -88,11 +88,7 @@ def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
     workers = scheduling.checked_workers(how.get("workers"))
     progress = checks.flag("progress", how.get("progress", False))
     plan = experiment if isinstance(experiment, Experiment) else experiment_file.read(_path("experiment", experiment))
-    with naming(plan.source) if plan.source else nullcontext():
-        plan = plan.checked()
-        plan = sweeps.with_standard_grids(plan) if plan.tuned else plan if plan.sweep else plan.expanded()
-        first = sweeps.search_experiment(plan) if plan.sweep else plan
-        jobs = first.jobs()
+    plan, first, jobs = prepared(plan)
     with ExitStack() as held:
         client = None if how.get("scheduler") is None else held.enter_context(cluster.connected(how["scheduler"]))
 
@@ -113,6 +109,15 @@ def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
         if folder:
             write_atomically(folder / "study.png", result.study_png())
         return result
+
+
+def prepared(plan: Experiment) -> tuple[Experiment, Experiment, list[Job]]:
+    """The plan checked and filled in; its first part, which for a sweep is the search; and that part's jobs."""
+    with naming(plan.source) if plan.source else nullcontext():
+        plan = plan.checked()
+        plan = sweeps.with_standard_grids(plan) if plan.tuned else plan if plan.sweep else plan.expanded()
+        first = sweeps.search_experiment(plan) if plan.sweep else plan
+        return plan, first, first.jobs()
 
 
 def load_result(folder: Folder) -> Comparison:

@@ -5,14 +5,14 @@ Each function is written in Python, for its meaning, and is compiled as the inst
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import float64, uint64, void
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.extending import _Intrinsic
 
 from gym_bandits.compiled.inlining import Function
 
@@ -34,9 +34,26 @@ _LOG2_E = math.log2(math.e)
 _ROUNDER = 1.5 * 2**52  # Adding it rounds to a whole number, and leaves that number in the low bits.
 
 
+class _Twofold(_Intrinsic):  # type: ignore[misc]
+    python: Callable[..., Any]
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.python(*arguments)
+
+    def __reduce__(self) -> str:
+        return self.python.__name__
+
+
 def compiled_as(instructions: Callable[..., Any]) -> Callable[[Function], Function]:
-    """The decorated function runs only when compiling is switched off."""
-    return lambda python: python if numba.config.DISABLE_JIT else intrinsic(instructions)
+    """Compiled code gets the instructions. The decorated function runs when Python calls it."""
+
+    def join(python: Function) -> Function:
+        both = _Twofold(instructions.__name__, instructions)
+        both.python = python
+        both._register()
+        return cast(Function, both)
+
+    return join
 
 
 def _exp(builder: Any, x: Any) -> Any:

@@ -23,7 +23,7 @@ def state_values(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Array:
     """[state]: J, for an episode that starts there."""
     policy = _policy(mdp, policy)
     values = _solver(mdp).state_values(mdp, _batch(policy), checks.number("gamma", gamma, 0, 1))
-    return np.asarray(values.reshape(*policy.shape[:-2], -1))
+    return np.asarray(values.reshape(*policy.shape[:-2], mdp.state_count))
 
 
 def optimal_value(mdp: FiniteMDP, gamma: float = 1.0) -> float:

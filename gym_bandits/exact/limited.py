@@ -16,6 +16,7 @@ from gym_bandits.mdp import FiniteMDP
 
 MOST_WORK = 10**11  # Outcomes × time limit: a few minutes for one policy.
 _CELLS = 2_000_000  # Of working memory for a batch of policies, or for a stretch of sweeps.
+_MOST_LAYER_CELLS = 10**8
 _CACHED_CELLS = 15_000  # A batch of small policies grows to this, which spares calls and stays in the cache.
 
 
@@ -119,7 +120,8 @@ def _in_batches(mdp: FiniteMDP, policies: Array, answer: Callable[[Array], Array
     """`answer` takes and gives policies on the last axis: one at a time, or a lane each."""
     cells = LANES * mdp.state_count * mdp.action_count
     strips = min(math.ceil(len(policies) / LANES), max(1, _CACHED_CELLS // cells))
-    size = strips * LANES if len(policies) > 2 and cells <= _CELLS else 1
+    has_room = cells <= _CELLS and LANES * mdp.state_count * math.isqrt(mdp.limit or 0) <= _MOST_LAYER_CELLS
+    size = strips * LANES if len(policies) > 2 and has_room else 1
     batch, parts = aligned_zeros((*policies.shape[1:], size)), []
     for first in range(0, len(policies) or 1, size):
         chosen = policies[first : first + size]
@@ -155,7 +157,7 @@ def _action_values_and_visits(mdp: FiniteMDP, model: Transitions, policies: Arra
     """Visits run forward in time and values backward, so values are kept at checkpoints and swept again between."""
     shape, limit = (mdp.state_count, policies.shape[2]), mdp.limit or 0
     stretch = min(limit, max(math.isqrt(limit), _CELLS // math.prod(shape)))
-    checks.fits("the gradient's memory, states × √limit,", *shape, stretch, most=10**8)
+    checks.fits("the gradient's memory, states × √limit,", *shape, stretch, most=_MOST_LAYER_CELLS)
     layers, flow = aligned_zeros((stretch + 1, *shape)), Flow.from_start(mdp, shape[1])
     checkpoints = [(0, layers[0].copy())]
     for steps_left in range(stretch, limit, stretch):

@@ -41,7 +41,15 @@ class Entries(NamedTuple):
     """Of a sparse matrix."""
 
     weight: Array
-    row: Array  # Of each entry; or, where they are sorted by it, where each row's begin.
+    row: Array
+    column: Array
+
+
+class Rows(NamedTuple):
+    """Entries that are sorted by row."""
+
+    weight: Array
+    begins: Array  # [row + 1]
     column: Array
 
 
@@ -154,21 +162,21 @@ def _solve(shared: Any, own: Entries, limit: int | None) -> Array:
         system = sparse.eye_array(size) - sparse.kron(shared, sparse.eye_array(LANES)) - own_matrix
         # Diagonal pivots keep the products apart. They differ in scale by many digits, and row swaps would mix them.
         return np.asarray(splu(system.tocsc(), diag_pivot_thresh=0).solve(layers[0].ravel())).reshape(-1, LANES)
-    by_row = Entries(shared.data, shared.indptr.astype(np.uint64), shared.indices.astype(np.uint32))
+    by_row = Rows(shared.data, shared.indptr.astype(np.uint64), shared.indices.astype(np.uint32))
     for steps in stretches(limit, LANES * shared.nnz + len(own.weight)):
         _iterate(by_row, own, layers, steps)
     return np.asarray(layers[limit % 2])
 
 
 @entry
-def _iterate(shared: Entries, own: Entries, layers: Array, steps: int) -> None:
+def _iterate(shared: Rows, own: Entries, layers: Array, steps: int) -> None:
     """Each step adds one to the horizon."""
     every = slice(0, LANES)
     for step in range(steps):
         old, new = layers[step % 2], layers[(step + 1) % 2]
         for row in range(len(new) - 1):
             total = 0.0
-            for index in range(shared.row[row], shared.row[row + 1]):
+            for index in range(shared.begins[row], shared.begins[row + 1]):
                 total += shared.weight[index] * read(old[shared.column[index]], every)
             write(new[row], every, total)
         for index in range(len(own.weight)):

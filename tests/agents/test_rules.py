@@ -1,5 +1,8 @@
 """Each compiled rule against worked examples, and against a slow and obvious NumPy version."""
 
+import copy
+import gc
+import pickle
 from functools import partial
 
 import gymnasium as gym
@@ -211,6 +214,14 @@ def test_runs_of_one_problem_share_each_exact_gradient(monkeypatch):
     monkeypatch.setattr(true_values, "visited_values", lambda *arguments: calls.append(1) or solve(*arguments))
     train("exact-gradient", "Chain-v0", env_kwargs={"max_episode_steps": -1}, runs=50, episodes=7)
     assert len(calls) == 7
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda agent: pickle.loads(pickle.dumps(agent))])
+def test_a_copy_of_an_exact_gradient_agent_outlives_its_original(duplicate):
+    whole, half = (ExactGradient(gym.make("Chain-v0", max_episode_steps=-1), seed=0).learn(episodes=n) for n in (4, 2))
+    half = duplicate(half)
+    gc.collect()
+    np.testing.assert_array_equal(half.learn(episodes=2).preferences, whole.preferences)
 
 
 def test_the_exact_gradient_follows_drifting_arms_whether_compiled_or_stepped_from_python():

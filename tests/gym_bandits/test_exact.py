@@ -210,3 +210,13 @@ def test_a_hundred_thousand_states_fit_in_a_gigabyte():
     endless = mdp.replace(limit=None)  # Another method, and all but 0.9²⁰⁰ of episodes end within the limit.
     assert value == pytest.approx(exact.value(endless, uniform(mdp)), abs=1e-7)
     np.testing.assert_allclose(gradient, exact.gradient(endless, np.zeros((100_000, 4))), atol=1e-8)
+
+
+def test_a_policys_answers_are_the_same_in_any_batch_and_where_only_one_policy_fits(monkeypatch):
+    mdp = random_mdp(0, limit=400)
+    preferences = np.random.default_rng(0).normal(size=(37, mdp.observation_count, mdp.action_count))
+    together = exact.gradient(mdp, preferences)
+    assert exact.state_values(mdp, preferences[:0]).shape == (0, mdp.state_count)
+    monkeypatch.setattr(limited, "_CELLS", 200)
+    monkeypatch.setattr(limited, "_MOST_LAYER_CELLS", 200)
+    np.testing.assert_array_equal(exact.gradient(mdp, preferences), together)

@@ -47,7 +47,8 @@ def play(job: Job, unit: range, report: Report) -> Outcome:
 def replay(job: Job, run: int, per_run: dict[str, Any]) -> Agent:
     """The trained agent of a run, which must earn again what it earned then."""
     alone = replace(job, runs=range(run, run + 1), points=1, exact_points=0, evaluates=False)
-    outcome = (_play_compiled if job.is_compiled else _play_run)(alone, alone.runs, _Reporter(lambda *_: None, 0, True))
+    play_block = _play_compiled if job.is_compiled else partial(_play_run, env=job.problem.make(run))
+    outcome = play_block(alone, alone.runs, _Reporter(lambda *_: None, 0, True))
     names = ("steps", "episodes", "mean_reward", "late_reward")
     is_same = np.allclose([outcome.per_run[name][0] for name in names], [per_run[name] for name in names], 1e-9, 0)
     if not is_same or (job.problem.example.mdp and not job.problem.repeats):
@@ -127,16 +128,15 @@ def _width(source: KernelEnv) -> int:
 
 
 def _play_in_python(job: Job, runs: range, report: _Reporter) -> Outcome:
-    outcome = _play_run(job, runs, report)
-    env = cast(Agent, outcome.agent).env
-    env.close()
+    with job.problem.make(runs.start) as env:
+        outcome = _play_run(job, runs, report, env)
     if not report.is_first:
         return replace(outcome, agent=b"")
     return outcome if job.problem.repeats else replace(outcome, env=env)
 
 
-def _play_run(job: Job, runs: range, report: _Reporter) -> Outcome:
-    instance = Instance(job.problem.make(runs.start))
+def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
+    instance = Instance(env)
     problem = instance.model_digest if report.is_first and not job.problem.is_shipped else ""
     agent, core = job.make_agent(instance.env, runs.start), instance.env.unwrapped
 

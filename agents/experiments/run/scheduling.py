@@ -1,5 +1,6 @@
-"""Where units of work run: compiled ones on threads, and Python ones in processes."""
+"""Where units of work run: compiled ones on threads, and Python ones in processes, unless they are quick."""
 
+import math
 import os
 import queue
 import threading
@@ -19,6 +20,10 @@ from gym_bandits import checks
 _SHORT_UNIT = 5000  # Steps.
 _STARTING_SECONDS = 1.5  # Of a worker process, which must import everything again.
 _WARMING_SECONDS = 0.5  # The first units load compiled code, and say little about the others.
+
+
+class _TooLong(Exception):
+    pass
 
 
 class Task(NamedTuple):
@@ -45,7 +50,7 @@ def checked_workers(workers: Any) -> int | None:
 def run_locally(tasks: list[Task], listener: Listener, workers: int | None) -> None:
     if workers is None:
         workers = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        tasks = _play_while_quick(tasks, listener)
+        tasks = _play_while_quick(tasks, listener) if workers > 1 else tasks
     if min(workers, len(tasks)) > 1:
         _run_side_by_side(tasks, listener, workers)
     else:
@@ -53,24 +58,38 @@ def run_locally(tasks: list[Task], listener: Listener, workers: int | None) -> N
             _play_here(task, listener)
 
 
-def _play_here(task: Task, listener: Listener) -> None:
-    if listener.wanted(task):
-        listener.finished(task, attempt(partial(play, task.job, task.unit, partial(listener.progressed, task))))
-
-
 def _play_while_quick(tasks: list[Task], listener: Listener) -> list[Task]:
-    """Short units in Python, for as long as all could be done before workers had started. Gives those that are left."""
+    """Play short units in Python here, for as long as that is sooner than starting workers. Gives the tasks left."""
     in_python = [task for task in tasks if not task.job.is_compiled]
-    if any(len(task.unit) * task.job.likely_steps > _SHORT_UNIT for task in in_python):
+    if len(in_python) == 1 or any(len(task.unit) * task.job.likely_steps > _SHORT_UNIT for task in in_python):
         return tasks
     began = time.monotonic()
     while in_python:
         before = time.monotonic()
-        _play_here(in_python.pop(0), listener)
+        if not _play_here(in_python[0], listener, _STARTING_SECONDS if len(in_python) > 1 else math.inf):
+            break
+        in_python.pop(0)
         now = time.monotonic()
         if now - began > _WARMING_SECONDS and (now - before) * len(in_python) > 2 * _STARTING_SECONDS:
             break
     return in_python + [task for task in tasks if task.job.is_compiled]
+
+
+def _play_here(task: Task, listener: Listener, patience: float = math.inf) -> bool:
+    """False if it was given up, on finding that its rest would take more seconds than `patience`."""
+    began = time.monotonic()
+
+    def report(done: float, points: Points) -> None:
+        listener.progressed(task, done, points)
+        spent = time.monotonic() - began
+        if done and spent > _WARMING_SECONDS and spent * (len(task.unit) / done - 1) > patience:
+            raise _TooLong
+
+    if listener.wanted(task):
+        if isinstance(outcome := attempt(partial(play, task.job, task.unit, report)), _TooLong):
+            return False
+        listener.finished(task, outcome)
+    return True
 
 
 def _run_side_by_side(tasks: list[Task], listener: Listener, workers: int) -> None:

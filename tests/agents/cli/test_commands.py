@@ -194,11 +194,12 @@ def test_a_closed_pipe_is_no_error_and_loses_no_work(text, tmp_path):
     assert len(list(tmp_path.rglob("summary.csv"))) == (text != "list")
 
 
-def test_several_files_run_in_turn_and_none_runs_if_one_cannot_be_read(command):
-    for name in ("ucb", "random"):
+def test_several_files_run_in_turn_and_none_runs_if_one_is_faulty(command):
+    for name in ("ucb", "random", "nobody"):
         Path(f"{name}.toml").write_text(f'env = "KArmed-v0"\nsteps = 5\n[[agents]]\nagent = "{name}"\n', "utf-8")
-    status, _, error = command("compare ucb.toml missing.toml")
-    assert (status, "missing.toml" in error, Path("runs").exists()) == (2, True, False)
+    for faulty in ("missing.toml", "nobody.toml"):
+        status, _, error = command(f"compare ucb.toml {faulty}")
+        assert (status, faulty in error, Path("runs").exists()) == (2, True, False)
     assert command("compare ucb.toml random.toml --runs 3")[0] == 0
     results = [result for folder in Path("runs").iterdir() for result in load_result(folder).values()]
     assert {(result.label, result.runs) for result in results} == {("ucb", 3), ("random", 3)}

@@ -1,6 +1,5 @@
 """What the recorder records, and what a run depends on."""
 
-import itertools
 import os
 import tracemalloc
 from types import SimpleNamespace
@@ -12,7 +11,7 @@ import pytest
 from scipy import stats
 
 from agents import Entrant, Reinforce, compare, train
-from agents.experiments.run import scheduling
+from agents.experiments.run import playing, scheduling
 from gym_bandits import exact
 from gym_bandits.streams import run_seeds
 from tests.helpers import Averager, assert_same_results
@@ -186,13 +185,21 @@ def test_the_defaults_do_not_spoil_long_runs(env_id, floor):
 
 
 def test_short_runs_in_python_stay_in_this_process_until_they_prove_slow(monkeypatch):
-    handed_on, clock = [], itertools.count()
+    handed_on, now = [], [0.0]
+
+    class Slow(Averager):
+        def act(self, observation):
+            now[0] += self.epsilon  # Which stands for the seconds that a step takes.
+            return 0
+
     monkeypatch.setattr(scheduling, "_run_side_by_side", lambda tasks, *_: handed_on.append(len(tasks)) or 1 / 0)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: 0))
-    assert train(Averager, "KArmed-v0", runs=9, steps=100).runs == 9
-    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: next(clock)))  # A second for each run.
-    for options in ({"steps": 100}, {"steps": 6000}, {"steps": 100, "workers": 2}):
+    for module in (scheduling, playing):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    assert train(Slow, "KArmed-v0", agent_kwargs={"epsilon": 0.001}, runs=9, steps=100).runs == 9
+    for seconds, options in [(0.01, {}), (1, {}), (0, {"steps": 6000}), (0, {"workers": 2})]:
+        now[0] = 0
         with pytest.raises(ZeroDivisionError):
-            train(Averager, "KArmed-v0", runs=9, **options)
-    assert handed_on == [8, 9, 9]
+            train(Slow, "KArmed-v0", agent_kwargs={"epsilon": seconds}, **{"runs": 9, "steps": 100} | options)
+        assert now[0] < 2
+    assert handed_on == [8, 9, 9, 9]
