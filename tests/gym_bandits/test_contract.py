@@ -150,6 +150,7 @@ def test_only_the_wrapper_truncates(env_id):
     assert not any(step[3] for step in rollout(seeded(env_id, 0).unwrapped, 1100) if len(step) == 5)
 
 
+@pytest.mark.end_to_end
 def test_a_fresh_process_finds_the_ids_and_loads_nothing_heavy(tmp_path):
     script = tmp_path / "script.py"
     script.write_text("""

@@ -160,6 +160,7 @@ def test_list_names_everything(command):
 
 
 @pytest.mark.parametrize("name", ["train", "compare", "sweep", "reproduce", "gradients", "evaluate", "list"])
+@pytest.mark.end_to_end
 def test_each_script_is_its_command(name, tmp_path):
     done = python(SCRIPTS / f"{name}.py", "--help", cwd=tmp_path)
     assert (done.returncode, f"example:\n  gym-bandits {name}" in done.stdout) == (0, True)
@@ -184,6 +185,7 @@ def test_tuned_searches_and_says_so(command):
 
 
 @pytest.mark.parametrize("text", ["list", "train --env KArmed-v0 --agent ucb --steps 5"])
+@pytest.mark.end_to_end
 def test_a_closed_pipe_is_no_error_and_loses_no_work(text, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

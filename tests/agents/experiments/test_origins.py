@@ -112,6 +112,7 @@ class Mine(OnlineAgent):
 """
 
 
+@pytest.mark.end_to_end
 def test_edited_source_is_refused_by_name_but_a_comment_is_no_edit(tmp_path, monkeypatch):
     def command(*words):
         return python("-B", "-m", "agents.cli", "compare", "--workers", "1", *words, cwd=tmp_path)
@@ -211,6 +212,7 @@ class Waits(Averager):
         assert self.may_go_on.wait(60)
 
 
+@pytest.mark.end_to_end
 def test_a_second_resume_is_turned_away_while_the_first_works(tmp_path):
     first = threading.Thread(target=train, args=(Waits, "KArmed-v0"), kwargs={"steps": 2, "logdir": tmp_path})
     first.start()
