@@ -1,7 +1,7 @@
 """Handing kernels from function to function whole.
 
 A kernel holds hundreds of numbers. numba would take it apart at every call, and copy it at every use of `self`. The
-optimiser undoes all that, but writing and undoing it took half the time of compiling.
+optimiser undoes all that, but writing and undoing it would take a quarter of the time of compiling.
 """
 
 from functools import partial

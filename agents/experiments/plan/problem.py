@@ -86,9 +86,14 @@ class Problem:
         first, second = Instance(self.make(0)), Instance(self.make(0))
         if first.mdp:
             return first.model_digest if self.repeats else ""
-        if first.env.unwrapped is second.env.unwrapped:  # The user's one env, which playing here would disturb.
+        if self.is_one_env:  # Playing it here would disturb it.
             return ""
         return digest if (digest := first.probe()) == second.probe() else ""
+
+    @cached_property
+    def is_one_env(self) -> bool:
+        """Whether a user's function gives the very same env at every call."""
+        return not self.is_shipped and self.make(0).unwrapped is self.example.env.unwrapped
 
     @cached_property
     def example_serves_all(self) -> bool:

@@ -63,6 +63,8 @@ def _play_while_quick(tasks: list[Task], listener: Listener) -> list[Task]:
     in_python = [task for task in tasks if not task.job.is_compiled]
     if len(in_python) == 1 or any(len(task.unit) * task.job.likely_steps > _SHORT_UNIT for task in in_python):
         return tasks
+    if in_python and in_python[0].job.problem.is_one_env:  # A worker gets a copy, so that no run inherits its state.
+        return tasks
     began = time.monotonic()
     while in_python:
         before = time.monotonic()

@@ -202,4 +202,7 @@ def test_short_runs_in_python_stay_in_this_process_until_they_prove_slow(monkeyp
         with pytest.raises(ZeroDivisionError):
             train(Slow, "KArmed-v0", agent_kwargs={"epsilon": seconds}, **{"runs": 9, "steps": 100} | options)
         assert now[0] < 2
-    assert handed_on == [8, 9, 9, 9]
+    one_env = gym.make("KArmed-v0")
+    with pytest.raises(ZeroDivisionError):
+        train(Slow, lambda: one_env, agent_kwargs={"epsilon": 0}, runs=9, steps=100)
+    assert handed_on == [8, 9, 9, 9, 9]
