@@ -47,9 +47,10 @@ class ThompsonKernel(NamedTuple):
             values, counts = self.estimates.values[context], self.estimates.counts[context]
             if self.beta:
                 self.draw_betas(run, values, counts, draws)
+                step.action[run] = first_best(draws)
             else:
                 self.draw_gaussians(run, values, counts, draws)
-            step.action[run] = first_best(draws) if self.beta else choose_best(draws, self.random, run)
+                step.action[run] = choose_best(draws, self.random, run)
 
     def draw_gaussians(self, run: int, values: Array, counts: Array, draws: Array) -> None:
         for arm in range(len(draws)):

@@ -35,7 +35,6 @@ def upgraded(saved: Saved, agent: Any) -> dict[str, Any]:
             "updates": np.array([state["Agent"]["episodes"]]),
         }
         state["kernel"] = kernel_state.stored(agent.kernel) | learned
-        state["_step"] = {"age": np.array([state["Agent"].get("age", 0)])}
     if ("kernel" in state or "network" in state) and hasattr(agent, "kernel"):
         present = kernel_state.stored(agent.kernel)
         if "reinforce" in families:

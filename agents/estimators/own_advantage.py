@@ -7,6 +7,7 @@ import numpy as np
 from gym_bandits.checks import Array
 from gym_bandits.compiled import callbacks
 from gym_bandits.compiled.callbacks import call_python
+from gym_bandits.compiled.views import copy
 from gym_bandits.exact.groups import Weigh, weights_of
 from gym_bandits.streams import scramble
 
@@ -40,8 +41,7 @@ class OwnAdvantage(NamedTuple):
         if self.digests[slot] != digest:
             call_python(self.callback, self.message)
             self.digests[slot] = digest
-            for place in range(len(advantages)):
-                self.answers[slot, place] = self.message[2, place]
+            copy(self.message[2], self.answers[slot])
         for place, i in enumerate(self.order):
             advantages[i] = self.answers[slot, place]
 

@@ -15,6 +15,7 @@ from gym_bandits.compiled.views import aligned_zeros, fill, flattened
 
 NAMES = {"sgd": "plain ascent", "adam": "Adam", "lazy_adam": "lazy Adam"}
 _FIRST_DECAY, _SECOND_DECAY, _RMS_DECAY = 0.9, 0.999, 0.99
+_EPSILON = 1e-8
 
 
 class Optimizer(Protocol):
@@ -39,7 +40,7 @@ class Adam(NamedTuple):
     tiny: float  # Less than this counts as 0, since subnormal numbers are slow.
 
     @classmethod
-    def fresh(cls, function: Function, epsilon: float = 1e-8) -> "Adam":
+    def fresh(cls, function: Function, epsilon: float = _EPSILON) -> "Adam":
         mean, square = (aligned_zeros(function.parameters.shape, function.parameters.dtype) for _ in range(2))
         return cls(mean, square, np.zeros((len(mean), 2)), epsilon, _tiny(mean))
 
@@ -79,12 +80,11 @@ class LazyAdam(NamedTuple):
     square: Array  # [run, observation, output]: as of the row's last visit.
     visited_at: Array  # [run, observation]: the update at which that was.
     updates: Array  # [run]
-    epsilon: float
 
     @classmethod
-    def fresh(cls, table: Function, epsilon: float = 1e-8) -> "LazyAdam":
+    def fresh(cls, table: Function) -> "LazyAdam":
         shape = table.parameters.shape
-        return cls(np.zeros(shape), np.zeros(shape[:2]), np.zeros(shape[0]), epsilon)
+        return cls(np.zeros(shape), np.zeros(shape[:2]), np.zeros(shape[0]))
 
     def ascend(self, run: int, table: Table, step_size: float) -> None:
         self.updates[run] = now = self.updates[run] + 1
@@ -95,7 +95,7 @@ class LazyAdam(NamedTuple):
             for output in range(len(slopes)):
                 slope, slopes[output] = slopes[output], 0.0
                 squares[output] = square = decay * squares[output] + (1 - _SECOND_DECAY) * slope * slope
-                change = step_size * root * slope / (math.sqrt(square) + self.epsilon * root)
+                change = step_size * root * slope / (math.sqrt(square) + _EPSILON * root)
                 table.parameters[run, observation, output] += change
         table.moved(run)
 
@@ -151,7 +151,9 @@ def discard(run: int, function: Function) -> None:
 
 
 def make_optimizer(name: str, function: Function) -> Optimizer:
-    return Ascent() if name == "sgd" else (Adam if name == "adam" else LazyAdam).fresh(function)
+    if name == "sgd":
+        return Ascent()
+    return Adam.fresh(function) if name == "adam" else LazyAdam.fresh(function)
 
 
 def stored_with(optimizer: Any, function: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from agents.policies.layers import Layers
 from gym_bandits.checks import Array
+from gym_bandits.compiled.views import copy
 
 _MOST_DEVIATIONS = 5.0
 
@@ -37,9 +38,7 @@ class Indices(NamedTuple):
             self.computed_at[run, observation] = self.version[run]
             self.write(run, observation, layers, slot)
             layers.forward(parameters, slot, slot + 1)
-            computed = layers.outputs(layers.units, slot)
-            for output in range(len(kept)):
-                kept[output] = computed[output]
+            copy(layers.outputs(layers.units, slot), kept)
         return kept
 
     def slot_for(self, observation: int, free: int) -> int:

@@ -11,7 +11,7 @@ from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import outlined
 from gym_bandits.compiled.lanes import LANES
-from gym_bandits.compiled.views import aligned_zeros, flattened, matrix
+from gym_bandits.compiled.views import aligned_zeros, fill, flattened, matrix
 
 
 class Layers(NamedTuple):
@@ -111,9 +111,7 @@ class Layers(NamedTuple):
                 else:
                     add_dots(earlier, slopes, weights)
                 self.chain(flattened(earlier), flattened(inputs))
-            used = flattened(slopes)
-            for unit in range(len(used)):
-                used[unit] = 0
+            fill(slopes, 0.0)
 
     def activate(self, units: Array) -> None:
         if self.is_relu:

@@ -58,7 +58,7 @@ class Repeated:
 
 
 def _compiled_for(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
-    """Remembered by numba's fingerprint of the types, which is a hundred times quicker to find than they are."""
+    """Remembered by numba's fingerprint of the types, which is far quicker to find than they are."""
     try:
         key = dispatcher, compute_fingerprint(arguments)
     except NotImplementedError:  # A kernel holds something rare, such as text.

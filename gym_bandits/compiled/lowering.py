@@ -42,12 +42,14 @@ def with_whole_kernels(context: Any) -> Any:
 
 
 class _Lower(lowering.Lower):  # type: ignore[misc]
+    context: Any
+
     def init(self) -> None:
         super().init()
         self._kernels: dict[str, Any] = {}
 
     def setup_function(self, descriptor: Any) -> None:
-        own: Any = vars(self)["context"]
+        own = self.context
         self.context = with_whole_kernels(own) if self.flags.no_cpython_wrapper else own
         super().setup_function(descriptor)
         self._convention, self.context = self.context.call_conv, own

@@ -47,10 +47,8 @@ def flattened(array: Array) -> Array:
 
 def _head(typing: Any, array: Any, count: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        source, view = (
-            context.make_array(array)(context, builder, values[0]),
-            context.make_array(array)(context, builder),
-        )
+        source = context.make_array(array)(context, builder, values[0])
+        view = context.make_array(array)(context, builder)
         shape = [values[1], *cgutils.unpack_tuple(builder, source.shape)[1:]]
         populate_array(view, source.data, shape, source.strides, source.itemsize, meminfo=None)
         return view._getvalue()

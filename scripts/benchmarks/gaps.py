@@ -52,7 +52,7 @@ def _own_loop(runs: int, steps: int) -> None:
 
 
 def _in_numpy(runs: int, steps: int) -> None:
-    """With the quickest way that we know to draw an arm; `rng.choice` would double its time."""
+    """With the quickest way that we know to draw an arm."""
     for run in range(runs):
         rng = np.random.default_rng(run)
         means, preferences, baseline = rng.normal(size=10), np.zeros(10), 0.0

@@ -76,6 +76,8 @@ class Job:
         is_brief = seconds < 0.01 and not functions(self.template.kernel)  # A second thread would not repay its start.
         size = math.ceil(len(self.runs) / (1 if is_brief else blocks))
         size = size if size < 100 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
+        if size == 1:
+            return 1
         memory = kernel_state.bytes_for_a_run(
             lambda runs: self.make_kernel(range(runs), self.template.blank_step(runs))
         )

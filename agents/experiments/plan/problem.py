@@ -83,11 +83,12 @@ class Problem:
     @cached_property
     def conduct(self) -> str:
         """A digest of the first run's model, or of a short seeded play of its env. Empty if that does not repeat."""
-        first, second = Instance(self.make(0)), Instance(self.make(0))
+        first = Instance(self.make(0))
         if first.mdp:
             return first.model_digest if self.repeats else ""
         if self.is_one_env:  # Playing it here would disturb it.
             return ""
+        second = Instance(self.make(0))
         return digest if (digest := first.probe()) == second.probe() else ""
 
     @cached_property

@@ -61,9 +61,9 @@ def run_locally(tasks: list[Task], listener: Listener, workers: int | None) -> N
 def _play_while_quick(tasks: list[Task], listener: Listener) -> list[Task]:
     """Play short units in Python here, for as long as that is sooner than starting workers. Gives the tasks left."""
     in_python = [task for task in tasks if not task.job.is_compiled]
-    if len(in_python) == 1 or any(len(task.unit) * task.job.likely_steps > _SHORT_UNIT for task in in_python):
+    if len(in_python) < 2 or any(len(task.unit) * task.job.likely_steps > _SHORT_UNIT for task in in_python):
         return tasks
-    if in_python and in_python[0].job.problem.is_one_env:  # A worker gets a copy, so that no run inherits its state.
+    if in_python[0].job.problem.is_one_env:  # A worker gets a copy, so that no run inherits its state.
         return tasks
     began = time.monotonic()
     while in_python:
