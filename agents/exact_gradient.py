@@ -1,6 +1,5 @@
 """Ascent on the true gradient: what the sampling agents approximate."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -113,8 +112,6 @@ class ExactGradient(KernelAgent):
     Gradients differ by many orders between envs, so by default α is 0.1, cut so that no preference moves by over 0.1.
     """
 
-    _REBUILT = (*KernelAgent._REBUILT, "_solve")
-
     def __init__(
         self,
         env: Env | str,
@@ -128,7 +125,7 @@ class ExactGradient(KernelAgent):
         super().__init__(env, seed)
         self.step_size = None if step_size is None else checks.positive("step_size", step_size)
         self.gamma, self.natural = checks.number("gamma", gamma, 0, 1), checks.flag("natural", natural)
-        self.initial_policy, self._solve = initial_policy, partial(true_values.solve, self._mdp, self.gamma)
+        self.initial_policy = initial_policy
         self._first_preferences()
 
     @property
@@ -160,18 +157,13 @@ class ExactGradient(KernelAgent):
         """Only a sweep can take the right answers of each run's own tree, and it needs a time limit."""
         return super().runs_compiled_on(source) and bool(self._mdp.limit or not isinstance(source, TokenTreeEnv))
 
-    def __setstate__(self, attributes: dict[str, Any]) -> None:
-        """A copy's kernel must call the copy's own `_solve`."""
-        vars(self).update(attributes)
-        self.kernel = self.kernel._replace(model=self._make_model(1))
-
     def _make_model(self, runs: int) -> true_values.Model:
         mdp, core = self._mdp, self.env.unwrapped
         if isinstance(core, BanditEnv):
             return true_values.OneStep(np.tile(mdp.mean_reward, (runs, 1, 1)))
         if true_values.is_quick_to_sweep(mdp) or (mdp.limit and isinstance(core, TokenTreeEnv)):
             return true_values.Swept.of(mdp, self.gamma)
-        return true_values.Solved.of(mdp, self._solve)
+        return true_values.Solved.of(mdp, self.gamma)
 
     def _first_preferences(self) -> Array:
         return initial_preferences(self.initial_policy, self.observation_count, self.action_count)

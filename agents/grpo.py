@@ -11,7 +11,7 @@ from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
 from agents.core.loop import Step
 from agents.estimators.groups import Group, GroupWeights
-from agents.estimators.objectives import clipped_objective, kl_slope
+from agents.estimators.objectives import clipped_objective, corrected_kl_slope, kl_slope
 from agents.parts import optimizers
 from agents.parts.batch import Batch, Steps
 from agents.parts.starts import Starts
@@ -51,12 +51,14 @@ class GRPOKernel(NamedTuple):
         episode = -1
         for t in range(len(steps.time)):
             episode += steps.time[t] == 0
-            weight, log = self.group.weights[episode], self.old_logs[t]
+            weight, log, ratio = self.group.weights[episode], self.old_logs[t], 1.0
             if epoch:
                 log = self.policy.log_probability(run, steps, t)
-                _, weight = clipped_objective(math.exp(log - self.old_logs[t]), weight, self.clip_low, self.clip_high)
+                ratio = math.exp(log - self.old_logs[t])
+                _, weight = clipped_objective(ratio, weight, self.clip_low, self.clip_high)
             if self.kl_in_loss:
-                slope = kl_slope(log - self.reference.log_probability(steps, t))
+                log_ratio = log - self.reference.log_probability(steps, t)
+                slope = corrected_kl_slope(log_ratio, ratio) if self.corrects_kl else kl_slope(log_ratio)
                 weight -= self.kl_in_loss * self.group.factors[episode] * slope
             self.policy.add_gradient(run, steps, t, weight, 0.0)
 
@@ -71,6 +73,7 @@ class GRPOKernel(NamedTuple):
     step_size: float
     kl_in_reward: float  # One of these two is β, and the other 0.
     kl_in_loss: float
+    corrects_kl: bool
     epochs: int
     clip_low: float
     clip_high: float
@@ -115,7 +118,8 @@ class GRPO(EpisodicAgent):
     """Plays a group of episodes from one start, and weighs each against the others.
 
     `advantage` is "grpo", "dr_grpo", "rloo", "max_rl", "pass_at_k" (with `k`), "none", or your own function of
-    `(rewards, lengths)`. `aggregate` is "token", "sequence" or "sum". `clip` is ε, or a pair for below and above.
+    `(rewards, lengths)`. `aggregate` is "token", "sequence" or "sum", and by default the method's own.
+    `kl_in` is "reward", "loss" or "corrected_loss". `clip` is ε, or a pair for below and above.
     A given `step_size` makes a table or a linear policy follow plain ascent. Otherwise `optimizer` is Adam.
     """
 
@@ -128,7 +132,7 @@ class GRPO(EpisodicAgent):
         step_size: float | None = None,
         group_size: int = 8,
         advantage: Any = "grpo",
-        aggregate: str = "token",
+        aggregate: str | None = None,
         kl: float = 0.0,
         kl_in: str = "reward",
         epochs: int = 1,
@@ -147,10 +151,12 @@ class GRPO(EpisodicAgent):
         checks.fits("group_size × the longest episode", self.group_size, self.longest_episode)
         self.weigh = GroupWeights(advantage, aggregate, k)
         self.advantage, self.aggregate, self.k = self.weigh.advantage, self.weigh.aggregate, self.weigh.k
+        self._settle(aggregate=self.aggregate)
         self.weigh.make_group(self.group_size)
         if callable(self.advantage):
             require_even_handed(self.advantage, self.group_size)
-        self.kl, self.kl_in = checks.number("kl", kl, 0), checks.choice("kl_in", kl_in, ("reward", "loss"))
+        self.kl = checks.number("kl", kl, 0)
+        self.kl_in = checks.choice("kl_in", kl_in, ("reward", "loss", "corrected_loss"))
         self.epochs, bounds = checks.integer("epochs", epochs, 1, 10**4), checks.finite("clip", clip, 0)
         if bounds.shape not in ((), (2,)):
             raise ValueError(f"clip must be a number, or a pair for below and above, not {clip!r}")
@@ -174,7 +180,8 @@ class GRPO(EpisodicAgent):
             updates=np.zeros(random.runs, np.int64),
             step_size=self.step_size,
             kl_in_reward=self.kl * (self.kl_in == "reward"),
-            kl_in_loss=self.kl * (self.kl_in == "loss"),
+            kl_in_loss=self.kl * (self.kl_in != "reward"),
+            corrects_kl=self.kl_in == "corrected_loss",
             epochs=self.epochs,
             clip_low=self.clip[0],
             clip_high=self.clip[1],

@@ -20,8 +20,7 @@ def target_of(agent: Any, mdp: FiniteMDP) -> tuple[Array, str]:
     policy, gradient = softmax(preferences), exact.gradient(mdp, preferences, gamma)
     name = "the gradient of the return" + f" at γ = {gamma:g}" * (gamma != 1)
     if isinstance(agent, Reinforce) and agent.entropy:
-        logs = np.log(policy)
-        slopes = -policy * (logs - (policy * logs).sum(1, keepdims=True))
+        slopes = -_divergence_slopes(policy, 1.0)
         term = f"plus {agent.entropy:g} × that of the entropy at each step, with the visits held fixed"
         return gradient + agent.entropy * visits(mdp, policy)[:, None] * slopes, f"{name}, {term}"
     if isinstance(agent, GRPO) and agent.kl:
@@ -29,7 +28,17 @@ def target_of(agent: Any, mdp: FiniteMDP) -> tuple[Array, str]:
         if agent.kl_in == "loss":
             term = f"less {agent.kl:g} × that of KL(first policy ‖ π) at each step, with the visits held fixed"
             return gradient - agent.kl * visits(mdp, policy)[:, None] * (policy - first), f"{name}, {term}"
+        if agent.kl_in == "corrected_loss":
+            term = f"less {agent.kl:g} × that of KL(π ‖ first policy) at each step, with the visits held fixed"
+            slopes = _divergence_slopes(policy, first)
+            return gradient - agent.kl * visits(mdp, policy)[:, None] * slopes, f"{name}, {term}"
         costs = agent.kl * np.log(policy / first)[mdp.observations[mdp.state], mdp.action]
         penalised = mdp.replace(reward=mdp.reward - costs)
         return exact.gradient(penalised, preferences), f"{name} less {agent.kl:g} × KL(π ‖ first policy)"
     return gradient, name
+
+
+def _divergence_slopes(policy: Array, other: Array | float) -> Array:
+    """∂ Σ π log(π / other) / ∂H, for each observation."""
+    logs = np.log(policy / other)
+    return np.asarray(policy * (logs - (policy * logs).sum(1, keepdims=True)))

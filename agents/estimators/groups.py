@@ -17,6 +17,8 @@ ADVANTAGES = ("none", "rloo", "dr_grpo", "grpo", "max_rl", "pass_at_k")
 NONE, RLOO, DR_GRPO, GRPO, MAX_RL, PASS_AT_K, OWN = range(7)
 AGGREGATES = ("sum", "sequence", "token")
 SUM, SEQUENCE, TOKEN = range(3)
+# These methods are defined on the sum over a response's tokens. "grpo" and a user's function take TRL's "token".
+_SUMMED = ("none", "rloo", "dr_grpo", "max_rl", "pass_at_k")
 
 
 @inline
@@ -107,12 +109,14 @@ class GroupWeights:
     """The `weigh(rewards, lengths)` that `GRPO` follows, for `exact.group_moments`.
 
     `advantage` is a name, or a function of `(rewards, lengths)`, itself or as "module:name". `k` is for "pass_at_k".
+    `aggregate` defaults to the method's own.
     """
 
-    def __init__(self, advantage: Any = "grpo", aggregate: str = "token", k: int = 4) -> None:
+    def __init__(self, advantage: Any = "grpo", aggregate: str | None = None, k: int = 4) -> None:
         advantage = making.user_code(advantage)
         self.advantage = advantage if callable(advantage) else checks.choice("advantage", advantage, ADVANTAGES)
-        self.aggregate = checks.choice("aggregate", aggregate, AGGREGATES)
+        usual = "sum" if self.advantage in _SUMMED else "token"
+        self.aggregate = checks.choice("aggregate", checks.given(aggregate, usual), AGGREGATES)
         self.k = checks.integer("k", k, 1, MOST_GROUP_SIZE)
         self.__name__ = getattr(advantage, "__name__", str(advantage))
         self._groups: dict[int, Group] = {}

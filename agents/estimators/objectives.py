@@ -14,5 +14,11 @@ def clipped_objective(ratio: float, advantage: float, low: float, high: float) -
 
 @inline
 def kl_slope(log_ratio: float) -> float:
-    """The derivative of exp(−d) − 1 + d, with d = log π − log π_ref (Shao et al., 2024, equation 4)."""
+    """The derivative of k3 = exp(−d) − 1 + d, with d = log π − log π_ref (Shao et al., 2024, equation 4)."""
     return 1 - math.exp(-log_ratio)
+
+
+@inline
+def corrected_kl_slope(log_ratio: float, ratio: float) -> float:
+    """The derivative of r × k3, with r = π / π_old. By the product rule it is r (k3 + 1 − exp(−d)), which is r d."""
+    return ratio * log_ratio

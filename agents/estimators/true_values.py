@@ -1,13 +1,12 @@
 """What a sampling agent only estimates, from the env's model: a policy's visits, and the action values at them."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from gym_bandits.checks import Array
-from gym_bandits.compiled import callbacks
-from gym_bandits.compiled.callbacks import call_python
+from gym_bandits.compiled.callbacks import Callback
 from gym_bandits.compiled.views import copy, fill
 from gym_bandits.exact.answers import visited_values
 from gym_bandits.exact.limited import Flow, Transitions
@@ -59,17 +58,16 @@ class Swept(NamedTuple):
 class Solved(NamedTuple):
     """By `exact`, in Python: for a model that is large or has no time limit."""
 
-    callback: int
+    solve: Callback
     message: Array  # [3, observation × action]: the policy, and then the action values and visits that come back.
 
     @classmethod
-    def of(cls, mdp: FiniteMDP, solve: Callable[[Array], None]) -> "Solved":
-        """The caller keeps `solve` alive."""
-        return cls(callbacks.register(solve), np.zeros((3, mdp.observation_count * mdp.action_count)))
+    def of(cls, mdp: FiniteMDP, gamma: float) -> "Solved":
+        return cls(Callback.of(partial(_solve, mdp, gamma)), np.zeros((3, mdp.observation_count * mdp.action_count)))
 
     def fill(self, run: int, policy: Array, flow: Flow) -> None:
         copy(policy, self.message[0])
-        call_python(self.callback, self.message)
+        self.solve.call(self.message)
         copy(self.message[1], flow.action_values)
         copy(self.message[2][: len(policy)], flow.visits)
 
@@ -78,7 +76,7 @@ def is_quick_to_sweep(mdp: FiniteMDP) -> bool:
     return mdp.limit is not None and len(mdp.state) * mdp.limit <= _MOST_SWEPT
 
 
-def solve(mdp: FiniteMDP, gamma: float, message: Array) -> None:
+def _solve(mdp: FiniteMDP, gamma: float, message: Array) -> None:
     """Answer a message of `Solved`."""
     policy, action_values, visits = message.reshape(3, mdp.observation_count, mdp.action_count)
     action_values[:], counts = visited_values(mdp, np.maximum(policy, 1e-300), gamma)

@@ -11,8 +11,9 @@ from gym_bandits.streams import Role, Streams
 
 _ELSEWHERE = (
     "the episodes of a group must share their start, but this one began elsewhere. An env must draw its start from "
-    "self.np_random, and its wrappers must show that start alike, as one that normalises does not. In a loop of your "
-    "own, call agent.reset_env() in place of env.reset()"
+    "self.np_random, np.random or random, and one that calls np.random.seed(None) in reset cannot repeat it. Its "
+    "wrappers must show that start alike, as one that normalises does not. In a loop of your own, call "
+    "agent.reset_env() in place of env.reset()"
 )
 
 

@@ -1,8 +1,8 @@
-"""Calling a Python function from a kernel, which knows it by a number. Its errors pass through unchanged."""
+"""Calling a Python function from a kernel. Its errors pass through unchanged."""
 
-import secrets
+import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -14,13 +14,32 @@ from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import compiled_as
 
 _WRITABLE = 0x200  # CPython's PyBUF_WRITE.
+_numbers = itertools.count()
 _functions: WeakValueDictionary[int, Callable[[Array], None]] = WeakValueDictionary()
 
 
-def register(function: Callable[[Array], None]) -> int:
-    """Its number for `call_python`, in this process and for as long as the caller keeps it."""
-    _functions[number := secrets.randbits(62)] = function
-    return number
+class _Numbered(NamedTuple):
+    number: int  # Compiled code cannot hold the function itself.
+
+
+class Callback(_Numbered):
+    """A field of a kernel. It keeps its function alive, and a copy of it calls a copy of that function."""
+
+    function: Callable[[Array], None]
+
+    @classmethod
+    def of(cls, function: Callable[[Array], None]) -> "Callback":
+        callback = cls(next(_numbers))
+        callback.function = function
+        _functions[callback.number] = function
+        return callback
+
+    def call(self, values: Array) -> None:
+        """The function gets a flat view of these float64 values, and may write to it. It must not keep that view."""
+        _call_python(self.number, values)
+
+    def __reduce__(self) -> Any:
+        return Callback.of, (self.function,)
 
 
 def _dispatch(number: int, memory: Any) -> None:
@@ -47,6 +66,5 @@ def _call(typing: Any, number: Any, values: Any) -> Any:
 
 
 @compiled_as(_call)
-def call_python(number: int, values: Array) -> None:
-    """The function gets a flat view of these float64 values, and may write to it. It must not keep that view."""
+def _call_python(number: int, values: Array) -> None:
     _dispatch(number, values.data)

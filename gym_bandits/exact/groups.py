@@ -133,22 +133,32 @@ class _Counts(NamedTuple):
         return weighted.sum(0), (weighted * totals / np.maximum(self.counts[:, own], 1)).sum(0), weighted.T @ totals
 
 
+def weights_for(weigh: Weigh, rewards: Array, lengths: Array) -> Array:
+    """Those of one group, from a function that someone else wrote."""
+    weights = np.asarray(weigh(rewards, lengths))
+    if weights.shape != rewards.shape:
+        raise ValueError(f"{_name_of(weigh)} must return a number for each of {len(rewards)} episodes, not {weights}")
+    return weights
+
+
+def not_finite(weigh: Weigh, weights: Array, rewards: Array, lengths: Array) -> ValueError:
+    return ValueError(f"{_name_of(weigh)} gave {weights} for rewards {rewards} and lengths {lengths}")
+
+
 def weights_of(weigh: Weigh, rewards: Array, lengths: Array, must_be_finite: bool = True) -> Array:
-    """[group, episode], from a function that someone else wrote."""
-    weights, name = np.empty(rewards.shape), _name_of(weigh)
+    """[group, episode]"""
+    weights = np.empty(rewards.shape)
     with np.errstate(all="ignore"):
         for place, group in enumerate(zip(rewards.copy(), lengths.copy(), strict=True)):
-            if np.shape(given := weigh(*group)) != rewards.shape[1:]:
-                raise ValueError(f"{name} must return a number for each of {rewards.shape[1]} episodes, not {given!r}")
-            weights[place] = given
+            weights[place] = weights_for(weigh, *group)
     if must_be_finite and (wrong := ~np.isfinite(weights).all(1)).any():
         first = wrong.argmax()
-        raise ValueError(f"{name} gave {weights[first]} for rewards {rewards[first]} and lengths {lengths[first]}")
+        raise not_finite(weigh, weights[first], rewards[first], lengths[first])
     return weights
 
 
 def require_even_handed(weigh: Weigh, size: int) -> None:
-    """Groups are weighed once, in one order, so the weights must follow from the episodes alone."""
+    """Exact moments weigh a group in one order, and runs share one function. So weights must follow from episodes."""
     try:
         inspect.signature(weigh).bind("rewards", "lengths")
     except (TypeError, ValueError):

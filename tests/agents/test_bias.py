@@ -67,6 +67,7 @@ def test_group_estimators():
         (Reinforce, {"entropy": 2.0}, "entropy"),
         (GRPO, {"kl": 2.0, "advantage": "rloo", "aggregate": "sum"}, r"KL\(π ‖ first policy\)"),
         (GRPO, {"kl": 2.0, "advantage": "rloo", "aggregate": "sum", "kl_in": "loss"}, r"KL\(first policy ‖ π\)"),
+        (GRPO, {"kl": 2.0, "advantage": "rloo", "kl_in": "corrected_loss"}, r"KL\(π ‖ first policy\) at each"),
     ],
 )
 def test_an_entropy_or_kl_term_is_part_of_what_it_compares_with(cls, arguments, named):

@@ -1,5 +1,7 @@
 """GRPO and its kin: right values computed apart from this library, and the real agent against the exact answers."""
 
+import copy
+import pickle
 import random
 import sys
 from dataclasses import dataclass
@@ -81,7 +83,7 @@ def test_a_negative_mean_does_not_reverse_max_rl():
     assert GroupWeights("max_rl", "sum")([-1, -3], [1, 1]) == pytest.approx([0.25, -0.25])
 
 
-@pytest.mark.parametrize(("kl_in", "chance"), [("reward", 0.45085), ("loss", 0.58541)])
+@pytest.mark.parametrize(("kl_in", "chance"), [("reward", 0.45085), ("loss", 0.58541), ("corrected_loss", 0.45085)])
 def test_each_form_of_the_kl_settles_at_its_own_policy(kl_in, chance):
     arguments = {"step_size": 0.02, "advantage": "rloo", "aggregate": "sum", "kl": 0.5, "kl_in": kl_in}
     options = {"runs": 200, "episodes": 48_000, "env_kwargs": {"means": [1, 0], "noise": 0}, "exact_points": 1}
@@ -105,7 +107,7 @@ def test_sampled_updates_have_the_exact_moments(advantage, seed, aggregate, size
     assert_mean_is((updates - moments.mean) ** 2, moments.variance)
 
 
-@pytest.mark.parametrize("kl_in", ["reward", "loss"])
+@pytest.mark.parametrize("kl_in", ["reward", "loss", "corrected_loss"])
 @pytest.mark.parametrize("aggregate", AGGREGATES)
 def test_several_epochs_follow_the_clipped_loss_as_torch_differentiates_it(kl_in, aggregate):
     rng, low, high, beta = np.random.default_rng(0), 0.1, 0.3, 0.2
@@ -131,7 +133,8 @@ def test_several_epochs_follow_the_clipped_loss_as_torch_differentiates_it(kl_in
         logs = theta.log_softmax(1)[states, actions]
         ratios, d = (logs - old).exp(), logs - first
         objective = torch.minimum(ratios * advantages, ratios.clamp(1 - low, 1 + high) * advantages)
-        total = (factors * (objective - beta * (kl_in == "loss") * ((-d).exp() - 1 + d))).sum()
+        kl_weights = {"reward": 0, "loss": 1, "corrected_loss": ratios}[kl_in]
+        total = (factors * (objective - beta * kl_weights * ((-d).exp() - 1 + d))).sum()
         theta = theta + 2.0 * torch.autograd.grad(total, theta)[0]
     assert ratios.min() < 1 - low and ratios.max() > 1 + high
     np.testing.assert_allclose(agent.preferences, theta.detach(), atol=1e-10)
@@ -145,6 +148,43 @@ def test_a_users_function_trains_as_the_built_in_one_does():
     mine, ours = (train("grpo", "TokenTree-v0", agent_kwargs={"advantage": one}, **options) for one in (own, "grpo"))
     np.testing.assert_allclose(mine.per_run["final_value"], ours.per_run["final_value"], rtol=1e-6)
     np.testing.assert_allclose(mine.agent(0).preferences, ours.agent(0).preferences, atol=1e-6)
+
+
+class Centred:
+    scale = 1.0
+
+    def __call__(self, rewards, lengths):
+        return self.scale * (rewards - rewards.mean())
+
+
+def test_a_copy_calls_its_own_advantage_and_a_change_to_that_is_seen():
+    agent = GRPO("TokenTree-v0", 0.5, advantage=Centred(), seed=0).learn(200)
+    copies = copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))
+    agent.learn(5000)
+    agent.advantage.scale = 0.0
+    for one in copies:
+        np.testing.assert_array_equal(one.learn(5000).preferences, agent.preferences)
+    np.testing.assert_array_equal(agent.learn(2000).preferences, copies[0].preferences)
+
+
+@pytest.mark.parametrize(("advantage", "length"), [("none", 1), ("rloo", 1), ("dr_grpo", 7 / 8)])
+def test_a_methods_name_alone_gives_that_method(advantage, length):
+    """Each follows the true gradient, which none does once it divides by the lengths."""
+    mdp, agent = exact.model("TokenTree-v0"), GRPO("TokenTree-v0", advantage=advantage)
+    preferences = random_preferences(mdp, 0)
+    mean = exact.group_moments(mdp, preferences, agent.weigh, 8).mean
+    np.testing.assert_allclose(mean, length * exact.gradient(mdp, preferences), atol=1e-12)
+    assert (agent.hyperparameters["aggregate"], GRPO("TokenTree-v0").aggregate) == ("sum", "token")
+
+
+def test_an_env_that_seeds_itself_from_entropy_is_named_in_the_error():
+    class Unseeded(GlobalStart):
+        def reset(self, **options):
+            np.random.seed(None)  # noqa: NPY002
+            return super().reset(**options)
+
+    with pytest.raises(ValueError, match=r"np\.random\.seed\(None\)"):
+        GRPO(Unseeded(Discrete(100), Discrete(2)), seed=0).learn(100)
 
 
 def test_any_callable_serves_on_the_rewards_that_it_is_meant_for():
