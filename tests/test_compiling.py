@@ -13,7 +13,7 @@ import pytest
 from numba.extending import overload_method
 
 import agents
-from gym_bandits.compiled import Repeated, entry, outlined
+from gym_bandits.compiled import Repeated, entry, inline, outlined
 from tests.helpers import python
 
 ROOT = Path(agents.__file__).parents[1]
@@ -160,3 +160,87 @@ def test_workers_leave_it_to_their_parent_to_say_once_that_they_are_compiling(tm
     code = "import agents; agents.train('random', 'Blackjack-v1', runs=4, steps=5, workers=2)"
     done = python("-c", code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
     assert (done.returncode, done.stderr.count("Compiling")) == (0, 1)
+
+
+NOTEBOOK = """
+from typing import NamedTuple
+import numpy as np
+from agents import BanditAgent
+from gym_bandits.compiled import inline
+
+class Pair(NamedTuple):
+    low: float
+    high: float
+    def of(self, x):
+        return 1 * x
+
+class Scale(NamedTuple):
+    by: float
+    def of(self, x):
+        return self.by * x + 0
+
+OFFSET, TABLE, PAIR = 0.0, np.zeros(2), Pair(1.0, 2.0)
+
+@inline
+def helper(x, times=1, *, plus=0.0):
+    return times * x + plus + OFFSET
+
+class Kernel(NamedTuple):
+    seen: np.ndarray
+    def act(self, step, runs):
+        for run in runs:
+            step.action[run] = 0
+    def update(self, step, runs):
+        for run in runs:
+            self.seen[run] = PAIR.of(Scale(1.0).of(helper(PAIR.low))) + TABLE[1] + helper(times=0, x=5.0)
+
+class Mine(BanditAgent):
+    def make_kernel(self, random):
+        return Kernel(np.zeros(random.runs))
+"""
+
+
+@pytest.mark.parametrize("is_own_loop", [False, True])
+def test_a_change_in_a_notebook_reaches_an_agent_that_has_already_run(is_own_loop):
+    exec(NOTEBOOK, scope := {"__name__": "notebook"})
+    agent = scope["Mine"]("KArmed-v0")
+    for cell, seen in [
+        ("", 1),
+        ("OFFSET = 10.0", 21),
+        ("TABLE[1] = 100", 121),
+        ("Scale.of = lambda self, x: 2 * x", 132),
+        ("helper = inline(lambda x, times=3: times * x)", 106),
+    ]:
+        exec(cell, scope)
+        agent.update(0, 0, 0.0, 0, True, False) if is_own_loop else agent.learn(1)
+        assert agent.kernel.seen[0] == seen, cell
+
+
+def test_a_patch_to_a_built_in_rule_is_used_and_so_is_its_undoing(monkeypatch):
+    def moves():
+        return agents.GradientBandit("KArmed-v0", seed=0).learn(20).preferences.any()
+
+    assert moves()
+    with monkeypatch.context() as patch:
+        patch.setattr("agents.gradient_bandit.score", inline(lambda chosen, probability: 0.0))
+        assert not moves()
+    assert moves()
+
+
+@pytest.mark.end_to_end
+def test_the_cache_sees_an_edit_to_anything_that_a_kernel_uses(tmp_path):
+    def seen(text):
+        (tmp_path / "mine.py").write_text(text)
+        done = python("-B", "-c", "import mine; print(mine.Mine('KArmed-v0').learn(3).kernel.seen[0])", cwd=tmp_path)
+        return float(done.stdout), "Compiling" in done.stderr
+
+    text = NOTEBOOK
+    assert [seen(text), seen("# A remark." + text)] == [(1, True), (1, False)]
+    for old, new, value in [
+        ("low: float\n    high: float", "high: float\n    low: float", 2),
+        ("x + 0", "x + 10", 12),
+        ("1 * x", "2 * x", 24),
+        ("plus=0.0", "plus=1.0", 27),
+    ]:
+        text = text.replace(old, new)
+        assert seen(text) == (value, True), new

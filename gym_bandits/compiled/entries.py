@@ -3,82 +3,102 @@
 import functools
 import itertools
 import threading
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numba
 import numpy as np
 from llvmlite import binding
 from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 
 from gym_bandits.compiled import cache
-from gym_bandits.compiled.inlining import Callee, Function, KernelCompiler, inline
+from gym_bandits.compiled.inlining import Callee, Function, KernelCompiler, forget_translations, inline
 from gym_bandits.compiled.lowering import with_whole_kernels
+from gym_bandits.compiled.sources import Sources
+
+
+class _Compiled(NamedTuple):
+    result: Any  # numba's, which keeps the machine code alive.
+    sources: Sources
+
 
 _nested: dict[type, list[int]] = {}  # For each class of kernel that has been met: which fields are kernels too.
-_by_fingerprint: dict[tuple[Any, bytes], Any] = {}
+_entries: dict[tuple[Any, Any], _Compiled] = {}  # By function and types.
+_outlines: dict[str, _Compiled] = {}  # By symbol.
+_translated: list[Sources] = []  # Of all that has been compiled since translations were last forgotten.
 _names: set[str] = set()
 _serial = itertools.count()
 _lock = threading.Lock()
 
 
 def entry(function: Function) -> Function:
-    """Compile `function` on first use, once for each combination of kernels. It runs without the GIL."""
+    """Compile `function` for each combination of kernels, and again if its code changes. It runs without the GIL."""
     if numba.config.DISABLE_JIT:
         return np.errstate(all="ignore")(function)  # Compiled arithmetic wraps and overflows in silence.
-    dispatcher = _dispatcher(function)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        _meet_all(arguments)
-        return dispatcher(*arguments)
+        return _compiled_for(function, arguments).result.entry_point(*arguments)
 
-    vars(call)["dispatcher"] = dispatcher
+    vars(call)["uncompiled"] = function
     return cast(Function, call)
 
 
 class Repeated:
     """An `entry` function that is given one kernel at every step, and other arguments whose types never change.
 
-    Finding a kernel's type takes several times as long as a step, so it is done only when the kernel is another.
+    Finding a kernel's type and checking all its sources takes several times as long as a step. So that is done only
+    when the kernel is another, or when the user's own code has changed.
     """
 
     def __init__(self, function: Any) -> None:
-        self._function = self._compiled = function
+        self._function = self._call = function
         self._kernel: Any = None
+        self._users_readings: Any = None
 
     def __call__(self, kernel: Any, *rest: Any) -> Any:
-        if kernel is not self._kernel and hasattr(self._function, "dispatcher"):
-            _meet_all((kernel, *rest))
-            self._compiled, self._kernel = _compiled_for(self._function.dispatcher, (kernel, *rest)), kernel
-        return self._compiled(kernel, *rest)
+        is_known = kernel is self._kernel and (self._users_readings is None or self._users_readings.still_hold())
+        if not is_known and hasattr(self._function, "uncompiled"):
+            self._compiled = _compiled_for(self._function.uncompiled, (kernel, *rest))
+            self._call = self._compiled.result.entry_point
+            self._users_readings = self._compiled.sources.users_readings or None
+            self._kernel = kernel
+        return self._call(kernel, *rest)
 
     def __reduce__(self) -> Any:
         return Repeated, (self._function,)
 
 
-def _compiled_for(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
-    """Remembered by numba's fingerprint of the types, which is far quicker to find than they are."""
+def _compiled_for(function: Any, arguments: tuple[Any, ...]) -> _Compiled:
+    _meet_all(arguments)
     try:
-        key = dispatcher, compute_fingerprint(arguments)
+        key = function, compute_fingerprint(arguments)  # It is far quicker to find than the types are.
     except NotImplementedError:  # A kernel holds something rare, such as text.
-        return dispatcher
-    if key not in _by_fingerprint:
-        _by_fingerprint[key] = dispatcher.compile(tuple(map(numba.typeof, arguments)))
-    return _by_fingerprint[key]
+        key = function, numba.typeof(arguments)
+    if key in _entries and _entries[key].sources.readings.still_hold():
+        return _entries[key]
+    with global_compiler_lock:
+        signature = tuple(map(numba.typeof, arguments))
+        sources = Sources(function, signature)
+        is_same = key in _entries and _entries[key].sources.digest == sources.digest
+        result = _entries[key].result if is_same else _compile(function, signature, sources)
+        _entries[key] = _Compiled(result, sources)
+        return _entries[key]
 
 
 def outlined(function: Function) -> Function:
     """As `inline`, but compiled and cached once for all its callers. For long loops that allocate nothing."""
 
-    @functools.cache
     def compile_apart(argument_types: tuple[Any, ...]) -> Callee:
-        dispatcher = _dispatcher(function, no_cpython_wrapper=True)
-        dispatcher.compile(argument_types)
-        compiled = dispatcher.overloads[argument_types]
-        symbol = f"gym_bandits_{function.__name__}_{cache.digest_of(function, argument_types) or next(_serial)}"
-        binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-        cache.outlines[symbol] = function, argument_types
+        sources = Sources(function, argument_types)
+        symbol = f"gym_bandits_{function.__name__}_{sources.digest}"
+        if symbol not in _outlines:
+            result = _compile(function, argument_types, sources, no_cpython_wrapper=True)
+            binding.add_symbol(symbol, result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+            _outlines[symbol] = _Compiled(result, sources)
+            cache.outlines[symbol] = function, argument_types
+        compiled = _outlines[symbol].result
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             convention = with_whole_kernels(context).call_conv
@@ -97,11 +117,16 @@ def outlined(function: Function) -> Function:
     return inline(function)
 
 
-def _dispatcher(function: Any, **options: bool) -> Any:
+def _compile(function: Any, signature: tuple[Any, ...], sources: Sources, **options: bool) -> Any:
+    if not all(earlier.readings.still_hold() for earlier in _translated):
+        forget_translations()
+        _translated.clear()
+    _translated.append(sources)
     options |= {"nogil": True, "no_cfunc_wrapper": True, "_nrt": False}
     dispatcher = numba.njit(error_model="numpy", pipeline_class=KernelCompiler, **options)(function)
-    dispatcher._cache = cache.Cache(function)
-    return dispatcher
+    dispatcher._cache = cache.Cache(function, signature, sources)
+    dispatcher.compile(signature)
+    return dispatcher.overloads[signature]
 
 
 def _meet(kernel: tuple[Any, ...]) -> None:

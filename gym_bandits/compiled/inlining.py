@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from numba import types
+from numba import typeof, types
 from numba.core import compiler, errors
 from numba.core.codegen import JITCodeLibrary
 from numba.core.registry import cpu_target
@@ -17,7 +17,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import infer_getattr, lower_builtin
 
 from gym_bandits.compiled.lowering import KernelLowering, Uncounted, with_whole_kernels
-from gym_bandits.compiled.reading import globals_of
+from gym_bandits.compiled.sources import globals_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -65,7 +65,7 @@ class KernelCompiler(compiler.Compiler):  # type: ignore[misc]
 
     def compile_extra(self, function: Any) -> Any:
         _kernel_code.add(function)
-        for callee in globals_of(function).values():
+        for callee in globals_of(function):
             if inspect.isfunction(callee) and hasattr(callee, "is_inline"):
                 _declare(callee)
         self.state.typingctx.refresh()
@@ -109,14 +109,28 @@ def _template(function: Any) -> Any:
         key = (_KernelMethods, function)
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            if keywords:
-                raise TypeError(f"in compiled code, {function.__name__} takes its arguments by position")
             owner = (self.this,) if hasattr(self, "this") else ()
-            signature = _callee(function, (*owner, *map(types.unliteral, arguments))).signature
+            signature = _callee(function, _in_order(function, (*owner, *arguments), keywords)).signature
             signature = signature.replace(pysig=inspect.signature(function))
             return signature.as_method() if owner else signature
 
     return Template
+
+
+def _in_order(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+    """The type of each parameter, with those that are given by name or left to their defaults."""
+    signature = inspect.signature(function)
+    try:
+        given = signature.bind(*arguments, **keywords).arguments
+    except TypeError as error:
+        raise ValueError(f"a kernel calls {function.__qualname__}{signature} wrongly: {error}") from None
+    kinds = [given[name] if name in given else typeof(one.default) for name, one in signature.parameters.items()]
+    return tuple(map(types.unliteral, kinds))
+
+
+def forget_translations() -> None:
+    """Callers share the translation of each function, which holds its constants as they then were."""
+    _callee.cache_clear()
 
 
 @functools.cache
