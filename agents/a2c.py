@@ -70,6 +70,9 @@ class A2CKernel(NamedTuple):
     def has_updated(self) -> Array:
         return self.updates > 0
 
+    def update_counts(self) -> Array:
+        return self.learner.rollout.completed
+
     def probabilities(self, observations: Array) -> Array:
         return self.learner.policy.probabilities(observations)
 

@@ -105,8 +105,8 @@ class ActorCritic(PolicyAgent):
 
     @property
     def values(self) -> Array:
-        """A table's v, as [observation]."""
-        return np.asarray(self.kernel.critic.values[0])
+        """v, as [observation]."""
+        return critics.values_of(self, self.kernel.critic)
 
     def make_kernel(self, random: Streams) -> ActorCriticKernel:
         function, head, _ = self.make_policy(random)

@@ -4,10 +4,10 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from agents.core import short_budgets
 from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
 from agents.core.loop import Step
-from agents.core.waiting import Wait
 from agents.parts import optimizers
 from agents.parts.replay import Replay
 from agents.parts.schedules import Horizon, Schedule
@@ -36,6 +36,7 @@ class DQNKernel(NamedTuple):
     replay: Replay
     epsilon: Array  # [run]
     updates: Array  # [run]
+    target_clock: Array  # [run]: the steps by which Q̂ is moved. In SB3 they go on when the others start again.
     learning_starts: Array  # One number: the steps that are played at random first.
     scratch_drawn: Array  # [3, place in a minibatch]: a step of the replay, and its slots in Q and in Q̂.
     scratch_losses: Array  # The first run's latest loss and learning rate.
@@ -68,7 +69,8 @@ class DQNKernel(NamedTuple):
         for run in runs:
             self.replay.add(step, run)
             steps, done = step.steps[run] + 1, self.horizon.share_done(step, run)
-            if steps % self.target_update_interval == 0:
+            self.target_clock[run] += 1
+            if self.target_clock[run] % self.target_update_interval == 0:
                 self.move_target(run)
             if not np.isnan(done):
                 self.epsilon[run] = self.exploration.at(done)
@@ -118,6 +120,9 @@ class DQNKernel(NamedTuple):
     def has_updated(self) -> Array:
         return self.updates > 0
 
+    def update_counts(self) -> Array:
+        return self.updates
+
     def greedy_probabilities(self, observations: Array) -> Array:
         values = self.q.outputs_for(observations)
         with np.errstate(invalid="ignore"):
@@ -133,9 +138,8 @@ class DQNKernel(NamedTuple):
         return {} if np.isnan(values[0]) else dict(zip(tags, values, strict=True))
 
     def stored(self) -> Stored:
-        own = {
-            name: getattr(self, name) for name in ("q", "target", "replay", "epsilon", "updates", "horizon", "random")
-        }
+        names = "q", "target", "replay", "epsilon", "updates", "target_clock", "horizon", "random"
+        own = {name: getattr(self, name) for name in names}
         return own | {"optimizer": optimizers.stored_with(self.optimizer, self.q)}
 
 
@@ -207,8 +211,9 @@ class FastDQN(Twin):
         return np.asarray(self.kernel.q.parameters[0])
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
-        wait = Wait("learning_starts", self.learning_starts, self.train_freq, self.num_timesteps)
-        return wait.shortened(budget, self.env, self.defaults, is_ppo=False)
+        if not self._gives_way("learning_starts", budget):
+            return {}
+        return short_budgets.fitted_warm_up(self.learning_starts, budget, self.env)
 
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
         kernel.learning_starts[0] = self.fitted_to(budget).get("learning_starts", self.learning_starts)
@@ -226,6 +231,7 @@ class FastDQN(Twin):
             replay=Replay.blank(self.blank_step(random.runs), room=1),
             epsilon=np.full(random.runs, self.exploration_initial_eps),
             updates=np.zeros(random.runs, np.int64),
+            target_clock=np.zeros(random.runs, np.int64),
             learning_starts=np.array([self.learning_starts]),
             scratch_drawn=np.zeros((3, self.batch_size), np.int64),
             scratch_losses=np.full(2, np.nan),

@@ -99,6 +99,9 @@ class ExactGradientKernel(NamedTuple):
     def has_updated(self) -> Array:
         return self.updates > 0
 
+    def update_counts(self) -> Array:
+        return self.updates
+
     def probabilities(self, observations: Array) -> Array:
         return self.policy.probabilities(observations)
 

@@ -120,6 +120,9 @@ class PPOKernel(NamedTuple):
     def has_updated(self) -> Array:
         return self.updates > 0
 
+    def update_counts(self) -> Array:
+        return self.learner.rollout.completed
+
     def probabilities(self, observations: Array) -> Array:
         return self.learner.policy.probabilities(observations)
 

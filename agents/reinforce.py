@@ -68,6 +68,9 @@ class ReinforceKernel(NamedTuple):
     def has_updated(self) -> Array:
         return self.updates > isinstance(self.baseline, TimedValue | baselines.MeanReturn)  # Their first is 0.
 
+    def update_counts(self) -> Array:
+        return self.updates
+
     def probabilities(self, observations: Array) -> Array:
         return self.policy.probabilities(observations)
 
@@ -119,9 +122,13 @@ class Reinforce(EpisodicAgent):
 
     @property
     def values(self) -> Array:
-        """A table's value baseline, as [observation]. Other baselines learn none."""
-        critic = getattr(self.kernel.baseline, "critic", None)
-        return critic.values[0] if isinstance(critic, critics.TableCritic) else np.zeros(self.observation_count)
+        """The value baseline, as [observation]. Other baselines learn none, so theirs are 0."""
+        baseline = self.kernel.baseline
+        if isinstance(baseline, TimedValue):
+            raise AttributeError("a network's baseline depends on the time too, so a state has no one value")
+        if isinstance(baseline, baselines.StateValue):
+            return critics.values_of(self, baseline.critic)
+        return np.zeros(self.observation_count)
 
     def make_baseline(self, random: Streams) -> baselines.Baseline:
         match self.baseline:

@@ -14,11 +14,8 @@ from gym_bandits.mdp import FiniteMDP
 Env = gym.Env[Any, Any]
 
 _STANDARD = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
-_WATCHING = {
-    "gymnasium.wrappers.common.RecordEpisodeStatistics",
-    "stable_baselines3.common.monitor.Monitor",
-}
-_WATCHING |= {f"gymnasium.wrappers.rendering.{name}" for name in ("RenderCollection", "RecordVideo", "HumanRendering")}
+_MONITORS = {"gymnasium.wrappers.common.RecordEpisodeStatistics", "stable_baselines3.common.monitor.Monitor"}
+_RENDERING = {f"gymnasium.wrappers.rendering.{name}" for name in ("RenderCollection", "RecordVideo", "HumanRendering")}
 _TOY_TEXT = {
     f"gymnasium.envs.toy_text.{name}"
     for name in ("frozen_lake.FrozenLakeEnv", "cliffwalking.CliffWalkingEnv", "taxi.TaxiEnv")
@@ -44,6 +41,16 @@ def set_elapsed_steps(env: Env, steps: int) -> None:
             vars(layer)["_elapsed_steps"] = steps
 
 
+def is_monitor(layer: Any) -> bool:
+    """Whether a wrapper records the returns of episodes. Telling needs no import of SB3."""
+    return any(f"{cls.__module__}.{cls.__qualname__}" in _MONITORS for cls in type(layer).__mro__)
+
+
+def changes_nothing(layer: Any) -> bool:
+    """Whether a wrapper is known to leave rewards, actions and observations alone."""
+    return (type(layer) in _STANDARD or _name(layer) in _MONITORS | _RENDERING) and not _patched(layer)
+
+
 def is_bare(env: Env) -> bool:
     """Whether `env` has only the wrappers that `gym.make` adds, so that nobody would miss its steps."""
     standard = all(type(layer) in _STANDARD and not _patched(layer) for layer in wrappers(env))
@@ -53,6 +60,11 @@ def is_bare(env: Env) -> bool:
 def is_bare_bandit(env: Env) -> bool:
     core = env.unwrapped
     return isinstance(core, KernelEnv) and core.is_bandit and is_bare(env)
+
+
+def drifts(env: Env) -> bool:
+    """Whether it is our bandit with arms that move."""
+    return isinstance(env.unwrapped, BanditEnv) and env.unwrapped.drift > 0
 
 
 def kernel_env(env: Env) -> KernelEnv | None:
@@ -75,13 +87,13 @@ def state_name(env: Env) -> str:
 def why_no_model(env: Env) -> str | None:
     """Why no table is known to describe `env`; None if one does."""
     for layer in wrappers(env):
-        if (type(layer) not in _STANDARD and _name(layer) not in _WATCHING) or _patched(layer):
+        if not changes_nothing(layer):
             return f"the wrapper {type(layer).__name__} may change its rewards, actions or observations"
     core = env.unwrapped
     ours = any(_keeps(core, cls, "step", "reset", "make_kernel") for cls in (BanditEnv, TabularEnv, TokenTreeEnv))
     if not _patched(core) and (ours or _has_table(core)):
         return None
-    if getattr(core, "fickle_passenger", False):
+    if _is_gymnasiums(core, _TOY_TEXT) and getattr(core, "fickle_passenger", False):
         return "Taxi's table leaves out the fickle passenger"
     return f"{type(core).__name__} has no table that is known to describe it"
 

@@ -15,6 +15,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 BEGIN, END = "<!-- written by make results -->\n", "<!-- end -->\n"
 ON_BANDITS = ("gradient-bandit", "epsilon-greedy", "ucb", "thompson")
 ON_MDPS = ("reinforce", "actor-critic", "grpo", "q-learning", "sarsa")
+OUR_GRADIENTS = ("gradient-bandit", "reinforce", "actor-critic", "grpo")
+SB3S_GRADIENTS = ("fast-ppo", "fast-a2c")
 
 
 class Contest(NamedTuple):
@@ -49,12 +51,14 @@ def level(difference: statistics.Estimate, scores: dict[str, Any]) -> str:
 
 
 def headline(contest: Contest, scores: dict[str, Any], rows: list[summary.Row]) -> list[str]:
-    ours, twin = (next(row["agent"] for row in rows if row["agent"] in side) for side in (contest.ours, TWINS.values()))
+    ours, twin = (
+        next(row["agent"] for row in rows if row["agent"] in side) for side in (OUR_GRADIENTS, SB3S_GRADIENTS)
+    )
     lead = statistics.paired_difference(scores[ours], scores[twin])
     verdict = "we win" if lead.value > 0 else "**we lose**"
     if statistics.paired_p_values(scores)[frozenset((ours, twin))] >= statistics.LEVEL:
         verdict = level(lead, scores)
-    return [contest.env, ours, twin, str(lead), verdict]
+    return [contest.env, ours, twin, str(lead), verdict, rows[0]["agent"]]
 
 
 def details(contest: Contest, found: Any, scores: dict[str, Any], rows: list[summary.Row]) -> Iterator[str]:
@@ -71,7 +75,7 @@ def details(contest: Contest, found: Any, scores: dict[str, Any], rows: list[sum
 
 
 def main() -> None:
-    headlines = [["env", "our best", "the best twin", "our lead", "verdict"]]
+    headlines = [["env", "our best policy gradient", "SB3's best", "our lead", "verdict", "highest of all"]]
     sections: list[str] = []
     for contest in CONTESTS:
         sizes: dict[str, Any] = {"steps": contest.steps, "runs": contest.runs, "search_runs": contest.search_runs}
@@ -81,7 +85,7 @@ def main() -> None:
         print(found, flush=True)
         [rows] = summary.rows(list(found.results.values()))
         scores = {label: result.scores(found.score) for label, result in found.results.items()}
-        rows.sort(key=lambda row: statistics.rank(scores[row["agent"]]), reverse=True)
+        rows.sort(key=lambda row: row["mean"].value, reverse=True)
         headlines.append(headline(contest, scores, rows))
         sections += details(contest, found, scores, rows)
     page = PAGE.read_text("utf-8")

@@ -13,7 +13,7 @@ from agents.analysis.verdicts import BiasCheck, Sample, Scales, judge
 from agents.core.kernel_agent import compiled_source
 from agents.core.online import OnlineAgent
 from agents.twins.agent import Twin
-from gym_bandits import checks, exact
+from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
 from gym_bandits.exact.answers import softmax, visits
 from gym_bandits.mdp import FiniteMDP
@@ -76,7 +76,7 @@ def _checked(agent: Any) -> tuple[FiniteMDP, Array]:
         raise ValueError("agent must be one of ours or your own, with action probabilities and a table of preferences")
     if isinstance(agent, Twin):
         raise ValueError("a twin's update goes through its optimiser and clipping, so it is no estimate of a gradient")
-    if getattr(agent.env.unwrapped, "drift", 0):
+    if inspection.drifts(agent.env):
         raise ValueError("a drifting bandit's gradient does not hold still")
     mdp, preferences = exact.model(agent.env), updates.preferences_of(agent)
     if not np.allclose(softmax(preferences), agent.policy_table()):

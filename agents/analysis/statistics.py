@@ -77,12 +77,6 @@ def spread(row: dict[str, Any], name_ends: bool = True) -> dict[str, Any]:
     return columns
 
 
-def rank(values: Array) -> tuple[float, float]:
-    """Higher is better. By the mean; and where runs at −inf spoil that, by how few they are."""
-    stuck = np.isneginf(values)
-    return -float(stuck.mean()), float(values.sum(where=~stuck)) / len(values)
-
-
 def margin(standard_error: Any, count: Any) -> Any:
     """Half the width of Student's interval; NaN for a single run."""
     from scipy.special import stdtrit  # `scipy.stats` takes longer to import than most experiments take to run.
@@ -122,19 +116,18 @@ def _middle(values: Array) -> Array:
 
 
 def _differences(one: Any, other: Any) -> Array:
-    """Two runs at −inf count as equal."""
-    one, other = one[: len(other)], other[: len(one)]
-    return np.asarray(np.subtract(one, other, out=np.zeros(len(one)), where=one != other))
+    shared = min(len(one), len(other))
+    with np.errstate(invalid="ignore"):  # Earlier formats hold scores of −inf.
+        return np.asarray(one[:shared] - other[:shared])
 
 
 def _p_value(differences: Array) -> float:
+    """Between equal agents, n differences all have one sign by a chance of 2¹⁻ⁿ. No p is smaller than that."""
     from scipy.special import stdtr
 
-    if np.isinf(differences).any():  # Beside an infinite difference, a finite one is nothing.
-        differences = np.sign(differences) * np.isinf(differences)
     with np.errstate(all="ignore"):
         p = 2 * stdtr(len(differences) - 1, -abs(differences.mean() / _standard_error(differences)))
-    return 1.0 if np.isnan(p) else float(p)
+    return 1.0 if np.isnan(p) else max(float(p), 2.0 ** (1 - int(np.count_nonzero(differences))))
 
 
 def _standard_error(values: Array) -> Any:

@@ -11,9 +11,11 @@ from agents.core import generators, kernel_state
 from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent, compiled_source
 from agents.core.loop import Loop, LoopSettings, NoRecorder, Step
+from agents.grpo import GRPOKernel
 from agents.parts.batch import Batch
 from agents.parts.optimizers import Ascent
 from agents.policies.episodic import EpisodicAgent
+from agents.reinforce import ReinforceKernel
 from gym_bandits import inspection
 from gym_bandits.checks import Array
 from gym_bandits.envs import KernelEnv
@@ -21,19 +23,18 @@ from gym_bandits.streams import Role, Streams, run_seeds
 
 
 class Hold(NamedTuple):
-    """A recorder for a rule that learns within an episode. It moves each step's change out of the row that was used."""
+    """A recorder for a rule that may learn within an episode. It moves each step's change out of the whole table."""
 
     tables: Array  # [run, observation, action]
     held: Array  # [observation, action]
     changes: Array
-    rows: Array  # [run]
 
     def record(self, step: Step, runs: range) -> None:
         for run in runs:
-            row, self.rows[run] = self.rows[run], step.observation[run]
-            for action in range(self.held.shape[1]):
-                self.changes[run, row, action] += self.tables[run, row, action] - self.held[row, action]
-                self.tables[run, row, action] = self.held[row, action]
+            for row in range(self.held.shape[0]):
+                for action in range(self.held.shape[1]):
+                    self.changes[run, row, action] += self.tables[run, row, action] - self.held[row, action]
+                    self.tables[run, row, action] = self.held[row, action]
 
 
 def preferences_of(agent: Any) -> Array:
@@ -68,12 +69,13 @@ def sample_updates(agent: Any, copies: int, warm_up: int, seed: int, measured: i
 def _play_compiled(source: KernelEnv, agent: Any, seeds: Array, warm_up: int, measured: int) -> Array:
     block, held, step = _copies(agent, seeds), np.array(preferences_of(agent)), agent.blank_step(len(seeds))
     tables = _tables_in(block, agent, len(seeds))
-    hold = Hold(tables, held, np.zeros(tables.shape), np.zeros(len(seeds), np.uint32))
-    recorder: Any = NoRecorder() if source.is_bandit or isinstance(agent, EpisodicAgent) else hold
+    hold = Hold(tables, held, np.zeros(tables.shape))
+    learns_only_at_the_end = type(block) in (ReinforceKernel, GRPOKernel)
+    recorder: Any = NoRecorder() if learns_only_at_the_end else hold
     settings = LoopSettings.of(source, agent.env, Budget(1, in_episodes=True), width=1)
     loop = Loop(source.make_kernel(Streams.seeded(seeds, Role.ENV)), block, recorder, step, settings)
     loop.reset()
-    hold.rows[:], changes = step.observation, hold.changes
+    changes = hold.changes
     for update in range(warm_up + measured):
         if update:
             tables[:] = held

@@ -25,6 +25,7 @@ from agents.experiments.plan import experiment_file
 from agents.experiments.plan.experiment import Entrant, Experiment, naming
 from agents.experiments.plan.settings import plain, spell
 from agents.experiments.results.comparison import Comparison
+from agents.experiments.results.sweeps import Sweep
 from agents.experiments.run import scheduling, storage
 from agents.experiments.run.progress import say
 from agents.report import tables
@@ -194,16 +195,26 @@ def _saved_agents(path: Path, env: Any) -> dict[str, Any]:
 
 
 def _report(result: Comparison, options: Namespace) -> int:
-    _print(result.tables())
     assert result.folder
-    names = ["study.png"] * hasattr(result, "search") + ["curves.png", "scores.png"]
-    plots = "".join(f"Plot: {result.folder / name}\n" for name in names)
-    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
-    program = "tensorboard" if not beside or beside == shutil.which("tensorboard") else _quoted(beside)
-    say(f"{plots}TensorBoard: {program} --logdir {_quoted(str(result.folder))}\n")
+    if options.verbose:
+        _print(result.detailed_tables())
+    else:
+        say(tables.as_text(result.tables(), min(tables.BRIEF_WIDTH, shutil.get_terminal_size((200, 24)).columns)))
+    plots = "study.png, curves.png, scores.png" if isinstance(result, Sweep) else "curves.png, scores.png"
+    say(f"That folder has the plots ({plots}) and the details (report.txt).")
+    say(f"TensorBoard: {_tensorboard()} --logdir {_quoted(str(result.folder))}\n")
     if result.errors and options.traceback:
         raise result.errors[0]
     return int(bool(result.errors))
+
+
+def _tensorboard() -> str:
+    """The command for the one beside this Python, which may not be on the PATH."""
+    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
+    if not beside or beside == shutil.which("tensorboard"):
+        return "tensorboard"
+    path = Path(beside)
+    return _quoted(str(path.relative_to(Path.cwd()) if Path.cwd() in path.parent.parents else path))
 
 
 def _quoted(text: str) -> str:

@@ -89,6 +89,7 @@ def build_parser() -> argparse.ArgumentParser:
             add("--workers", type=value, help="cores to use for runs (default: all); results do not depend on it")
         if name in ("train", "compare", "sweep", "reproduce"):
             add("--scheduler", metavar="ADDRESS", help="run on a Dask cluster")
+            add("--verbose", action="store_true", help="print each agent's settings, and every column")
         add("--traceback", action="store_true", help="show where an error came from")
     return parser
 
@@ -115,9 +116,9 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     add("--episodes", type=value, help="or in episodes")
     add("--first-run", type=value, help="the number of the first run and of its problem (default 0)")
     add("--search-runs", type=value, help="runs for each setting of a sweep or of --tuned (default: as --runs)")
-    add("--tuned", action=argparse.BooleanOptionalAction, help="first search each agent's standard grid (default: no)")
+    add("--tuned", action=argparse.BooleanOptionalAction, help="first search for each agent's settings (default: no)")
     add("--points", type=value, help="points on each curve (default 1000)")
-    add("--exact-points", type=value, help="points at which the exact value is computed (default: up to 50)")
+    add("--exact-points", type=value, help="points at which the exact value is computed (default 20)")
     add("--score", help="what ranks the agents (default: mean_reward on bandits, else final_value or evaluated_return)")
     add("--evaluation-episodes", type=value, help="fresh episodes for each run's evaluated_return (default: up to 100)")
     add("--resume", metavar="DIR", help="do only what is missing from an interrupted result folder")

@@ -5,7 +5,7 @@ import functools
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -13,7 +13,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
-from agents.core import attributes, constructors, generators, making, saving, spaces
+from agents.core import attributes, constructors, generators, making, normalisers, saving, spaces
 from agents.core.budget import Budget
 from agents.core.files import write_atomically
 from agents.core.names import name_of
@@ -32,12 +32,19 @@ class Agent(metaclass=constructors.Recording):
     hyperparameters: dict[str, Any]
     CODE_ARGUMENTS: tuple[str, ...] = ()  # Those that may name a user's code, which a saved file must never import.
     _fixed: frozenset[str] = frozenset()  # The constructor's arguments, once it has finished.
-    _REBUILT: tuple[str, ...] = ("hyperparameters", "_fixed")  # Attributes that are never saved.
+    _REBUILT: tuple[str, ...] = ("hyperparameters", "_fixed", "_statistics")  # Attributes that are never saved.
+    _statistics: normalisers.Statistics | None = None  # Its own, while another agent has its env.
 
     @classmethod
     def accepted_arguments(cls) -> list[str]:
         """The constructor's arguments, with those that it hands on to a base class. Empty if it checks them itself."""
         return constructors.accepted_arguments(cls)
+
+    @classmethod
+    def with_code(cls, arguments: dict[str, Any], may_import: bool) -> dict[str, Any]:
+        """The constructor's arguments, from a file's. Classes and functions take the place of their names."""
+        named = [name for name in cls.CODE_ARGUMENTS if name in arguments]
+        return arguments | {name: making.user_code(arguments[name], may_import) for name in named}
 
     def __init__(self, env: Env | str, seed: int | None = None) -> None:
         self.env = making.as_env(env)
@@ -64,6 +71,7 @@ class Agent(metaclass=constructors.Recording):
         budget = Budget.of(total_timesteps, episodes)
         if not (on_step is None or callable(on_step)):
             raise ValueError(f"on_step must be a function, not {on_step!r}")
+        normalisers.take_over(self)
         try:
             with self._progress_bar(budget) if checks.flag("progress_bar", progress_bar) else nullcontext():
                 self._learn(budget, on_step)
@@ -77,8 +85,11 @@ class Agent(metaclass=constructors.Recording):
         return self
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
-        """Defaults that give way, for one `learn`, because they would leave no time to update in."""
+        """Defaults that give way, for one `learn`, because they would leave too little time to update in."""
         return {}
+
+    def require_update_within(self, budget: Budget) -> None:
+        """Refuse an experiment in which the agent's settings would never let it learn."""
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -122,8 +133,8 @@ class Agent(metaclass=constructors.Recording):
             index = sample(self.action_probabilities(observation), self._predict_rng)
         return np.asarray(index + self.action_space.start), None
 
-    def player(self, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
-        """The learned policy as a function from one observation to an action. Playing it leaves the agent as it is."""
+    def player(self, env: Env, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
+        """The learned policy, as a function from an observation of `env` to an action. It leaves the agent as it is."""
         if not self.gives_probabilities:
             double = copy.copy(self)
             double._predict_rng = rng
@@ -143,6 +154,11 @@ class Agent(metaclass=constructors.Recording):
     def has_updated(self) -> bool:
         """False while the agent is still waiting for its first update."""
         return True
+
+    @property
+    def update_count(self) -> int | None:
+        """How many batches or rollouts it has learned from. None for an agent that does not say."""
+        return None
 
     @property
     def diverged(self) -> bool:
@@ -176,9 +192,9 @@ class Agent(metaclass=constructors.Recording):
 
     def _as_saved(self) -> saving.Saved:
         described = [spaces.describe(self.observation_space), spaces.describe(self.action_space)]
-        names = {key: _importable_name(self.hyperparameters.get(key)) for key in self.CODE_ARGUMENTS}
+        names = {key: making.importable_name(self.hyperparameters.get(key)) for key in self.CODE_ARGUMENTS}
         arguments = self.hyperparameters | {key: name for key, name in names.items() if name}
-        return saving.Saved(name_of(type(self)), described, arguments, self.get_state())
+        return saving.Saved(name_of(type(self)), described, arguments, self.get_state(), normalisers.of_agent(self))
 
     def _clock(self, budget: Budget) -> int:
         return self.num_episodes if budget.in_episodes else self.num_timesteps
@@ -220,13 +236,6 @@ class Agent(metaclass=constructors.Recording):
     def _raise_if_diverged(self) -> None:
         if self.diverged:
             raise FloatingPointError(f"{type(self).__name__} diverged: its policy is not finite; try a smaller step")
-
-
-def _importable_name(code: Any) -> str | None:
-    """None for a lambda, or for anything else that its name would not bring back."""
-    with suppress(ValueError):
-        return name_of(code) if making.user_code(name_of(code), may_import=False) is code else None
-    return None
 
 
 def sample(probabilities: Array, rng: np.random.Generator) -> Any:

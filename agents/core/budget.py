@@ -40,9 +40,10 @@ class Budget(NamedTuple):
         """The step at which an episode is cut. A budget in episodes could not end without one."""
         return inspection.time_limit(env) or (LONGEST_EPISODE if self.in_episodes else 2**62)
 
+    def scoring_limit(self, env: Env) -> int:
+        """The step at which an episode is cut when a policy is scored, by playing it or exactly."""
+        longest = LONGEST_EPISODE if self.in_episodes else min(max(self.amount, 10_000), LONGEST_EPISODE)
+        return inspection.time_limit(env) or longest
+
     def most_steps(self, env: Env) -> int:
         return self.amount * (self.episode_limit(env) if self.in_episodes and not inspection.is_bare_bandit(env) else 1)
-
-
-class NeverUpdated(ValueError):
-    """The whole budget was played, or would be, before the first update."""

@@ -116,6 +116,11 @@ class KernelAgent(OnlineAgent):
         return bool(np.all(updated(self.kernel)))
 
     @property
+    def update_count(self) -> int | None:
+        counts = update_counts(self.kernel)
+        return None if counts is None else int(counts[0])
+
+    @property
     def diverged(self) -> bool:
         return bool(np.any(has_diverged(self.kernel))) or super().diverged
 
@@ -240,6 +245,10 @@ def learned_policies(kernel: Any, observations: Array) -> Array:
 def updated(kernel: Any) -> Any:
     """Whether each run has made its first update."""
     return kernel.has_updated() if hasattr(kernel, "has_updated") else True
+
+
+def update_counts(kernel: Any) -> Array | None:
+    return kernel.update_counts() if hasattr(kernel, "update_counts") else None
 
 
 def functions(kernel: Any) -> list[Any]:

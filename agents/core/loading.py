@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from agents.core import making, migrations, saving, spaces
+from agents.core import making, migrations, normalisers, saving, spaces
 from agents.core.base import Agent
 from agents.core.names import AGENTS, SB3_NAMES, is_sb3s
 from gym_bandits import checks
@@ -36,30 +36,40 @@ def implied_arguments(agent: Any, may_import: bool = True) -> dict[str, Any]:
     return {"algorithm": cls} if is_sb3s(cls) else {}
 
 
-def named_code(cls: Any, arguments: dict[str, Any], may_import: bool) -> dict[str, Any]:
-    """The classes and functions that these arguments of an agent name."""
-    return {name: making.user_code(arguments[name], may_import) for name in cls.CODE_ARGUMENTS if name in arguments}
+def load(path: str | PathLike[str], env: Env | str, **arguments: Any) -> Agent:
+    """The agent in a file, on an env with the same spaces. If it uses classes of your own, import those first.
 
-
-def load(path: str | PathLike[str], env: Env | str) -> Agent:
-    """The agent in a file, on an env with the same spaces. If it is of your own class, import that first."""
+    `arguments` are those of the agent's that no file can hold, such as a lambda.
+    """
     try:
-        return from_bytes(Path(path).read_bytes(), env)
+        agent = from_bytes(Path(path).read_bytes(), env, arguments)
+        if ignored := [name for name, value in arguments.items() if agent.hyperparameters.get(name) is not value]:
+            raise ValueError(f"load takes only the arguments that the file lacks, and {ignored[0]} is not one")
+        return agent
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from error
 
 
-def from_bytes(content: bytes, env: Env | str) -> Agent:
+def from_bytes(content: bytes, env: Env | str, spare: dict[str, Any]) -> Agent:
+    """Arguments that the file lacks come from `spare`."""
     env = making.as_env(env)
     try:
         saved = saving.unpack(content)
-        present = [spaces.describe(env.observation_space), spaces.describe(env.action_space)]
+        present = migrations.described_spaces(env, saved.format)
         if saved.spaces != present:
             raise ValueError(f"it was trained on the spaces {saved.spaces}, but this env has {present}")
+        if saved.normalisers is not None:
+            normalisers.require_alike(env, saved.normalisers)
         cls = agent_class(saved.agent, may_import=False)
-        named_code(cls, saved.hyperparameters, may_import=False)
-        agent: Agent = cls(env, **saved.hyperparameters)
-        agent.take_up(migrations.upgraded(saved, agent), content)
+        missing = [name for name, value in saved.hyperparameters.items() if value is saving.Missing]
+        if lacking := [name for name in missing if name not in spare]:
+            raise ValueError(
+                f"no file can hold its {lacking[0]}, so give that again: load(path, env, {lacking[0]}=...)"
+            )
+        arguments = cls.with_code(saved.hyperparameters, may_import=False) | {name: spare[name] for name in missing}
+        agent: Agent = cls(spaces.with_keys_as(env, saved.spaces), **arguments)
+        agent.take_up(migrations.upgraded(saved, agent, content), content)
+        normalisers.take_over(agent, saved.normalisers)
     except saving.DAMAGE as error:
         raise ValueError(f"it is not a saved agent, or is damaged ({type(error).__name__}: {error})") from error
     return agent

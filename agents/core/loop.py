@@ -46,8 +46,9 @@ class AgentKernel(Protocol):
     An optional `look(step, runs)` comes before `act` and `update`, for work that both need. `resume(runs)` comes
     whenever Python has had a turn, and `exploit(step, runs)` takes the place of `act` when a policy is scored.
     An optional `probabilities(observations)`, in plain NumPy, returns [run, observation, action]. A kernel that learns
-    values adds `greedy_probabilities`, and one that waits for a batch adds `has_updated()`, which returns [run].
-    One that reads the env's kernel has `facing(env)`, which gives a copy of itself that does, with the same arrays.
+    values adds `greedy_probabilities`, and one that waits for a batch adds
+    `has_updated()` and `update_counts()`, as [run]. One that reads the env's kernel has `facing(env)`, which gives a
+    copy of itself that does, with the same arrays.
     """
 
     def act(self, step: Step, runs: range) -> None:
@@ -225,7 +226,7 @@ class Loop:
 
     def __init__(self, env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings) -> None:
         self._parts = env, agent.facing(env) if hasattr(agent, "facing") else agent, recorder, step, settings
-        self._play = Repeated(_singly) if settings.width == 1 else _together
+        self._play = Repeated(_singly if settings.width == 1 else _together)
         self._stretch = 2_000_000 // max(256, settings.observations * settings.actions) + 1
         self._play(*self._parts, 0, 0)  # Compiles, outside anyone's stopwatch.
 

@@ -3,7 +3,9 @@
 import importlib
 import inspect
 import sys
+import sysconfig
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,9 @@ from gymnasium.envs.registration import EnvSpec
 
 from agents.core.names import name_of
 from gym_bandits import checks
+
+PACKAGES = ("gym_bandits", "agents")
+_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def env_source(env: Any, may_import: bool = True) -> EnvSpec | Callable[..., Any]:
@@ -73,6 +78,20 @@ def user_code(name: Any, may_import: bool = True) -> Any:
         return name
     module, _, name = name.partition(":")
     return getattr(source := user_module(module, may_import), checks.choice(f"name in {module}", name, dir(source)))
+
+
+def importable_name(code: Any) -> str | None:
+    """None for a lambda, or for anything else that its name would not bring back."""
+    with suppress(ValueError):
+        return name_of(code) if user_code(name_of(code), may_import=False) is code else None
+    return None
+
+
+def is_users(module: str) -> bool:
+    """Whether an imported module is the user's own: neither installed, nor Python's, nor this library's."""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    is_installed = file.startswith(_INSTALLED) or "site-packages" in file
+    return module == "__main__" or (bool(file) and not is_installed and module.partition(".")[0] not in PACKAGES)
 
 
 def user_module(name: str, may_import: bool = True) -> Any:

@@ -1,14 +1,18 @@
 """The state of an agent that an earlier release saved, as this one names it."""
 
+import io
+import json
+import zipfile
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from agents.core import kernel_state
+from agents.core import kernel_state, spaces
 from agents.core.names import name_of
 from agents.core.saving import Saved
 from gym_bandits.checks import Array
+from gym_bandits.inspection import Env
 
 _PROGRESS = {
     "seed": "seed",
@@ -22,10 +26,33 @@ _PROGRESS = {
 }
 
 
-def upgraded(saved: Saved, agent: Any) -> dict[str, Any]:
-    """Format 1 held every attribute, and every field of a kernel. `agent` is freshly built from the same file."""
-    state = dict(saved.state)
-    if saved.format > 1 or "_predict_rng" not in state:  # Without that, it is all from the user's own `get_state`.
+def described_spaces(env: Env, version: int) -> list[Any]:
+    """Before format 3, a file held only the lowest and the highest of a Box's bounds."""
+    return [spaces.describe(space, with_each_bound=version >= 3) for space in (env.observation_space, env.action_space)]
+
+
+def upgraded(saved: Saved, agent: Any, file: bytes) -> dict[str, Any]:
+    """`agent` is freshly built from the same file."""
+    state = _from_format_1(saved.state, agent) if saved.format < 2 else saved.state
+    return _from_format_2(state, agent, file) if saved.format < 3 else state
+
+
+def _from_format_2(state: dict[str, Any], agent: Any, file: bytes) -> dict[str, Any]:
+    families = set(map(name_of, type(agent).__mro__))
+    if "fast-dqn" in families:
+        return state | {"kernel": state["kernel"] | {"target_clock": state["loop"]["steps"]}}
+    if "ppo" not in families:  # Which is the name of every `SB3Agent`.
+        return state
+    with zipfile.ZipFile(io.BytesIO(file)) as archive:  # Only SB3's own part of the file held the model's counts.
+        attributes = json.loads(archive.read("data"))
+    counts = {name: value for name, value in attributes.items() if not isinstance(value, dict | list)}
+    return state | {"model": {name: value for name, value in counts.items() if name not in agent.defaults}}
+
+
+def _from_format_1(old: dict[str, Any], agent: Any) -> dict[str, Any]:
+    """It held every attribute, and every field of a kernel."""
+    state = dict(old)
+    if "_predict_rng" not in state:  # Without that, it is all from the user's own `get_state`.
         return state
     state["Agent"] = {new: state.pop(old) for old, new in _PROGRESS.items() if old in state}
     families = set(map(name_of, type(agent).__mro__))

@@ -12,6 +12,7 @@ from agents.core import generators, spaces, stepping
 from agents.core.base import Agent, OnStep
 from agents.core.budget import Budget
 from gym_bandits.checks import Array
+from gym_bandits.inspection import Env
 from gym_bandits.streams import Role
 
 
@@ -46,9 +47,9 @@ class OnlineAgent(Agent):
         batch = spaces.unbatch(self.observation_space, observation)
         return np.asarray(double.act(observation) if batch is None else [double.act(one) for one in batch]), None
 
-    def player(self, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
+    def player(self, env: Env, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
         only_acts = not self.gives_probabilities and type(self).predict is OnlineAgent.predict
-        return self._double(rng).act if only_acts else super().player(rng, deterministic)
+        return self._double(rng).act if only_acts else super().player(env, rng, deterministic)
 
     @property
     def diverged(self) -> bool:

@@ -9,9 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-FORMAT = 2
+from gym_bandits.notices import say_once
+
+FORMAT = 3
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError)
 _HEADER = "agent.json"
+_ENCODED = ("hyperparameters", "state", "normalisers")
+
+
+class Missing:
+    """In place of an argument that no file can hold. Whoever loads the file gives it again."""
 
 
 class Saved(NamedTuple):
@@ -19,6 +26,7 @@ class Saved(NamedTuple):
     spaces: list[Any]
     hyperparameters: dict[str, Any]
     state: dict[str, Any]
+    normalisers: dict[str, Any] | None = None  # None where the format did not hold them.
     format: int = FORMAT
 
 
@@ -26,8 +34,8 @@ def pack(saved: Saved, into: bytes = b"") -> bytes:
     """`into` is another library's zip, to add to."""
     buffer, header = io.BytesIO(into), saved._asdict()
     with zipfile.ZipFile(buffer, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for part in ("hyperparameters", "state"):
-            header[part] = {name: _encode(name, value, archive) for name, value in header[part].items()}
+        for part, encode in zip(_ENCODED, (_encode_argument, _encode, _encode), strict=True):
+            header[part] = {name: encode(name, value, archive) for name, value in header[part].items()}
         archive.writestr(_HEADER, json.dumps(header))
     return buffer.getvalue()
 
@@ -42,9 +50,19 @@ def unpack(content: bytes) -> Saved:
         header = json.loads(archive.read(_HEADER))
         if header["format"] > FORMAT:
             raise ValueError(f"it has format {header['format']}, newer than this version's {FORMAT}; upgrade")
-        for part in ("hyperparameters", "state"):
+        for part in header.keys() & _ENCODED:
             header[part] = {name: _decode(value, archive) for name, value in header[part].items()}
     return Saved(**header)
+
+
+def _encode_argument(name: str, value: Any, archive: zipfile.ZipFile) -> Any:
+    try:
+        return _encode(name, value, archive)
+    except ValueError:
+        say_once(
+            f"A file cannot hold this agent's {name}. Give it again when you load it: load(path, env, {name}=...)."
+        )
+        return {"missing": True}
 
 
 def _encode(name: str, value: Any, archive: zipfile.ZipFile) -> Any:
@@ -62,13 +80,13 @@ def _encode(name: str, value: Any, archive: zipfile.ZipFile) -> Any:
     if type(value) in (list, tuple, set, deque):
         items = [_encode(name, item, archive) for item in value]
         return items if type(value) is list else {type(value).__name__: items, "maxlen": getattr(value, "maxlen", None)}
-    if callable(value):
-        raise ValueError(f"cannot save {name}: a function is saved by name, so define it at the top of a module")
     raise ValueError(f"cannot save {name}, which holds a {type(value).__name__}; see get_state and set_state")
 
 
 def _decode(value: Any, archive: zipfile.ZipFile) -> Any:
     match value:
+        case {"missing": _}:
+            return Missing
         case {"array": member}:
             return np.load(io.BytesIO(archive.read(member)), allow_pickle=False)
         case {"scalar": member}:

@@ -3,14 +3,16 @@
 import copy
 import math
 import reprlib
+import zlib
 from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Wrapper, spaces
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
+from gym_bandits.inspection import Env
 
 
 class BadObservation(ValueError):
@@ -216,16 +218,42 @@ def conformed(space: Any, value: Any) -> Any:
     return own(value)
 
 
-def describe(space: Any) -> Any:
+def describe(space: Any, with_each_bound: bool = True) -> Any:
     """Plain data that is equal for spaces that an agent cannot tell apart."""
     if isinstance(space, spaces.Dict):
-        return {str(key): describe(part) for key, part in space.items()}
+        return {str(key): describe(part, with_each_bound) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
-        return [describe(part) for part in space]
+        return [describe(part, with_each_bound) for part in space]
     if isinstance(space, spaces.Box):
-        return f"Box({list(space.shape)}, {space.low.min():g}, {space.high.max():g})"
+        text = f"Box({list(space.shape)}, {space.low.min():g}, {space.high.max():g})"
+        bounds = np.array([space.low.ravel(), space.high.ravel()], float).clip(-3e38, 3e38).astype("<f4")
+        is_uneven = with_each_bound and (bounds != bounds[:, :1]).any()
+        return f"{text} with the bounds #{zlib.crc32((bounds + 0).tobytes()):08x}" if is_uneven else text  # −0 is 0.
     sizes = [np.asarray(getattr(space, name)).tolist() for name in ("n", "nvec", "start") if hasattr(space, name)]
     return f"{type(space).__name__}({', '.join(map(str, sizes))})"
+
+
+def with_keys_as(env: Env, described: list[Any]) -> Env:
+    """The env, with the keys of its Dict spaces in the order of these two descriptions of them.
+
+    Gymnasium calls two Dicts equal whatever their order, but flattens each in its own.
+    """
+    own = env.observation_space, env.action_space
+    ordered = [_ordered(space, order) for space, order in zip(own, described, strict=True)]
+    if repr(list(map(describe, ordered))) == repr(list(map(describe, own))):
+        return env
+    env = Wrapper(env)
+    env.observation_space, env.action_space = ordered
+    return env
+
+
+def _ordered(space: Any, described: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        keys = {str(key): key for key in space}
+        return spaces.Dict([(keys[name], _ordered(space[keys[name]], part)) for name, part in described.items()])
+    if isinstance(space, spaces.Tuple):
+        return spaces.Tuple(map(_ordered, space, described))
+    return space
 
 
 def _plain_indices(space: Any) -> range:

@@ -69,6 +69,17 @@ class NetworkCritic(NamedTuple):
         return {"": self.function, "optimizer": stored_with(self.optimizer, self.function)}
 
 
+def values_of(agent: PolicyAgent, critic: Any) -> Array:
+    """A lone agent's v, as [observation]. Only a table's can be written to."""
+    if isinstance(critic, TableCritic):
+        return np.asarray(critic.values[0])
+    if not agent._observations.count:
+        raise AttributeError(f"values has a row for each observation, and {agent.observation_space} is not Discrete")
+    values: Array = critic.function.outputs_for(np.arange(agent.observation_count))[0, :, 0]
+    values.flags.writeable = False
+    return values
+
+
 def make_critic(agent: PolicyAgent, random: Streams, step_size: float) -> Any:
     """One of the same kind as the agent's policy."""
     if agent.policy == "table":

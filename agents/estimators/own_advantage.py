@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class OwnAdvantage(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def _answer(function: Weigh, message: Array) -> None:
+def _answer(function: Any, message: Array) -> None:
     size = len(message) // 3
     rewards, lengths, advantages = message[:size], message[size:-size], message[-size:]
     advantages[:] = weights_for(function, rewards.copy(), lengths.astype(int))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, cast
+from typing import Any, NamedTuple, TypedDict, Unpack, cast
 
 from agents.core.files import write_atomically
 from agents.core.names import name_of
@@ -14,14 +14,15 @@ from agents.experiments.plan import experiment_file
 from agents.experiments.plan.experiment import Entrant, Experiment, naming
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.origins import Origin
+from agents.experiments.plan.search import Search
 from agents.experiments.results import sweeps
 from agents.experiments.results.comparison import Comparison
 from agents.experiments.results.result import Result
 from agents.experiments.results.sweeps import Sweep
 from agents.experiments.run import cluster, scheduling, storage
 from agents.experiments.run.outcome import Outcome
-from agents.experiments.run.progress import showing
-from agents.experiments.run.runner import Progress, Runner
+from agents.experiments.run.progress import say, showing
+from agents.experiments.run.runner import Runner
 from gym_bandits import checks
 
 Folder = str | PathLike[str]
@@ -34,7 +35,7 @@ class How(TypedDict, total=False):
     logdir: Folder | None  # The results go into a fresh folder here. Without it, nothing is written.
     resume: Folder | None  # Such a folder, to go on in.
     scheduler: Any  # A Dask client, or the address of a scheduler.
-    progress: bool  # Print the resolved arguments, and show a progress bar.
+    progress: bool  # Name the folder, and show a progress bar.
 
 
 class Options(How, total=False):
@@ -88,36 +89,29 @@ def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
     workers = scheduling.checked_workers(how.get("workers"))
     progress = checks.flag("progress", how.get("progress", False))
     plan = experiment if isinstance(experiment, Experiment) else experiment_file.read(_path("experiment", experiment))
-    plan, first, jobs = prepared(plan)
+    plan, work = prepared(plan)
     with ExitStack() as held:
         client = None if how.get("scheduler") is None else held.enter_context(cluster.connected(how["scheduler"]))
-
-        def carry_out(part: Experiment, jobs: list[Job], folder: Path | None) -> Comparison:
-            with showing(part, folder) if progress else nullcontext(lambda label, share: None) as show:
-                return _carry_out(part, jobs, folder, show, workers, client)
-
-        first = first.resolved(jobs)
-        if folder := _folder(plan, how):
-            held.enter_context(storage.claimed(folder, plan if plan.sweep else first))
-        if not plan.sweep:
-            return carry_out(first, jobs, folder)
+        means, folder = _Means(workers, client, progress), _folder(plan, how)
+        if not isinstance(work, Search):
+            plan = plan.resolved(work, _record_in(folder))
         if folder:
-            held.enter_context(storage.claimed(folder / storage.SEARCH, first))
-        search = carry_out(first, jobs, folder and folder / storage.SEARCH)
-        final = sweeps.final_experiment(plan, search)
-        result = Sweep(**vars(carry_out(final, final.jobs(), folder)), plan=plan, search=search)
-        if folder:
-            write_atomically(folder / "study.png", result.study_png())
-        return result
+            held.enter_context(storage.claimed(folder, plan))
+        if folder and progress:
+            say(f"Writing to {folder}")
+        if isinstance(work, Search):
+            return _sweep(plan, work, folder, means)
+        return _reported(_play(plan, work, folder, means))
 
 
-def prepared(plan: Experiment) -> tuple[Experiment, Experiment, list[Job]]:
-    """The plan checked and filled in; its first part, which for a sweep is the search; and that part's jobs."""
+def prepared(plan: Experiment) -> tuple[Experiment, list[Job] | Search]:
+    """The plan checked and filled in; and its jobs, or for a sweep its search."""
     with naming(plan.source) if plan.source else nullcontext():
         plan = plan.checked()
-        plan = sweeps.with_standard_grids(plan) if plan.tuned else plan if plan.sweep else plan.expanded()
-        first = sweeps.search_experiment(plan) if plan.sweep else plan
-        return plan, first, first.jobs()
+        if plan.tuned or plan.sweep:
+            return replace(plan, sweep=True), Search(plan)
+        plan = plan.expanded()
+        return plan, plan.jobs()
 
 
 def load_result(folder: Folder) -> Comparison:
@@ -127,29 +121,72 @@ def load_result(folder: Folder) -> Comparison:
     if not plan.sweep:
         return _stored(plan, folder)
     search = load_result(folder / storage.SEARCH)
-    return Sweep(**vars(_stored(sweeps.final_experiment(plan, search), folder)), plan=plan, search=search)
+    trials = sweeps.read_trials(folder, plan, search)
+    final = _stored(sweeps.final_experiment(plan, search, trials), folder)
+    return Sweep(**vars(final), plan=plan, search=search, trials=trials)
 
 
-def _carry_out(
-    plan: Experiment, jobs: list[Job], folder: Path | None, show: Progress, workers: int | None, client: Any
-) -> Comparison:
+class _Means(NamedTuple):
+    workers: int | None
+    client: Any
+    shows_progress: bool
+
+
+def _sweep(plan: Experiment, search: Search, folder: Path | None, means: _Means) -> Sweep:
+    place = folder and folder / storage.SEARCH
+    record, tried = _record_in(place), Comparison(plan, {})
+    while True:
+        search.experiment = experiment = search.experiment.resolved(search.jobs, record)
+        if place and not (record and len(record.agents) >= len(experiment.agents)):
+            storage.write_record(place, experiment)
+        latest = _play(experiment, search.jobs, place, means)
+        results = {label: replace(one, experiment=experiment) for label, one in {**tried, **latest}.items()}
+        tried = Comparison(experiment, results, tried.failures | latest.failures, place)
+        if not (results and search.add_round(sweeps.mean_scores(tried))):
+            break
+    trials = search.outcome(sweeps.mean_scores(_reported(tried)))
     if folder:
-        from agents.experiments.results import writing  # matplotlib and TensorBoard are slow to import.
-    paths, done = [store.path for store in storage.agent_folders(folder, plan)] if folder else [], {}
+        sweeps.write_trials(folder, trials)
+    final = sweeps.final_experiment(plan, tried, trials)
+    result = Sweep(**vars(_play(final, final.jobs(), folder, means)), plan=plan, search=tried, trials=trials)
+    _reported(result)
+    if folder:
+        write_atomically(folder / "study.png", result.study_png())
+    return result
+
+
+def _play(plan: Experiment, jobs: list[Job], folder: Path | None, means: _Means) -> Comparison:
+    """The results of the plan's last agents, whose `jobs` these are."""
+    entrants, done = plan.agents[-len(jobs) :], {}
+    stores = storage.agent_folders(folder, plan)[-len(jobs) :] if folder else []
 
     def finished(index: int, segments: list[Outcome], origin: Origin) -> None:
-        done[index] = Result(plan, plan.agents[index], segments, origin, lambda: jobs[index], folder)
+        done[index] = Result(plan, entrants[index], segments, origin, lambda: jobs[index], folder)
         if folder:
-            writing.write_curves(paths[index], done[index])
+            from agents.experiments.results import writing  # matplotlib and TensorBoard are slow to import.
 
-    failures, results = Runner(plan, jobs, folder, show, finished).run(workers, client), [done[i] for i in sorted(done)]
-    if not results:
-        label, error = next(iter(failures.items()))
+            writing.write_curves(stores[index].path, done[index])
+
+    with showing(len(jobs)) if means.shows_progress else nullcontext(lambda label, share: None) as show:
+        failures = Runner(plan, jobs, folder, show, finished).run(means.workers, means.client)
+    return Comparison(plan, {done[index].label: done[index] for index in sorted(done)}, failures, folder)
+
+
+def _reported(comparison: Comparison) -> Comparison:
+    """With its report written. If every agent failed, this raises the first one's error."""
+    if not comparison:
+        label, error = next(iter(comparison.failures.items()))
         vars(error)["failed_agent"] = label
         raise error
-    if folder:
-        writing.write_report(folder, results, failures)
-    return Comparison(plan, {result.label: result for result in results}, failures, folder)
+    if comparison.folder:
+        from agents.experiments.results import writing
+
+        writing.write_report(comparison.folder, comparison)
+    return comparison
+
+
+def _record_in(folder: Path | None) -> Experiment | None:
+    return storage.recorded(folder) if folder and storage.has_record(folder) else None
 
 
 def _run_call(experiment: Experiment, options: Options) -> Comparison:

@@ -9,15 +9,15 @@ import numpy as np
 from agents.core import making
 from agents.core.base import Agent
 from agents.core.budget import Budget
+from agents.core.names import SB3_NAMES, name_of
 from agents.pictures.learning import trace
-from agents.report import plots
+from agents.report import colours, plots
 from gym_bandits import checks, exact
 from gym_bandits.checks import Array
 from gym_bandits.mdp import FiniteMDP
 from gym_bandits.streams import run_seeds
 
 _CORNERS = np.array([[0.5, np.sqrt(3) / 2], [0, 0], [1, 0]])  # Where each action is certain.
-_PATH_COLOURS = [plots.COLOURS[place] for place in (1, 0, 3, 6, 2)]
 
 
 def plot_landscape(
@@ -41,10 +41,16 @@ def plot_landscape(
     runs, ax = checks.integer("runs", runs, 1, 1000), plots.new_axes(ax)
     paths = {str(label): _paths(agent, budget, runs) for label, agent in agents.items()}
     gamma = getattr(next(iter(agents.values()), None), "gamma", 1.0)
-    (_draw_line if mdp.action_count == 2 else _draw_triangle)(ax, mdp, paths, gamma)
+    palette = colours.of_agents([_name_of(agent) for agent in agents.values()])
+    (_draw_line if mdp.action_count == 2 else _draw_triangle)(ax, mdp, paths, palette, gamma)
     if any(paths):
         ax.legend(frameon=False, loc="lower center" if mdp.action_count == 2 else "upper left")
     return ax
+
+
+def _name_of(agent: Any) -> str:
+    name = name_of(type(agent))
+    return str(agent.algorithm) if name in SB3_NAMES else name
 
 
 def _paths(agent: Any, budget: Budget | None, runs: int) -> Array:
@@ -61,7 +67,7 @@ def _paths(agent: Any, budget: Budget | None, runs: int) -> Array:
     return np.array(paths)
 
 
-def _draw_line(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], gamma: float) -> None:
+def _draw_line(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], palette: list[str], gamma: float) -> None:
     def value(chances: Any) -> Any:
         return exact.value(mdp, np.stack([1 - chances, chances], -1)[..., None, :], gamma)
 
@@ -71,8 +77,8 @@ def _draw_line(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], gamma: float) -
     best, top = chances[values.argmax()], values.max()
     ax.plot(best, top, "*", color=plots.COLOURS[2], markersize=15, zorder=4)
     ax.annotate(f"{top:.4g} at {best:.2f}", (best, top), (0, 10), textcoords="offset points", ha="center")
-    for style, (label, runs) in enumerate(paths.items()):
-        colour, ends = _PATH_COLOURS[style % len(_PATH_COLOURS)], runs[:, -1, 1]
+    for colour, (label, runs) in zip(palette, paths.items(), strict=True):
+        ends = runs[:, -1, 1]
         ax.plot(runs[0, 0, 1], value(runs[0, 0, 1]), "o", color=colour, markerfacecolor="white", markersize=9)
         ax.plot(ends, value(ends), "o", color=colour, alpha=0.6, label=plots.plain(label))
     low = np.quantile(values[np.isfinite(values)], 0.04)  # The corridor's ends are a thousand steps deep.
@@ -82,7 +88,7 @@ def _draw_line(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], gamma: float) -
     ax.grid(alpha=0.25)
 
 
-def _draw_triangle(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], gamma: float) -> None:
+def _draw_triangle(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], palette: list[str], gamma: float) -> None:
     """An arrow is the way that exact ascent on the preferences moves the policy. Its length is √speed."""
     dense, sparse = _lattice(40, 1e-6), _lattice(13, 0.25)
     values = exact.value(mdp, dense[:, None], gamma)
@@ -98,8 +104,8 @@ def _draw_triangle(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], gamma: floa
     for action, (corner, value) in enumerate(zip(_CORNERS, exact.value(mdp, np.eye(3)[:, None], gamma), strict=True)):
         place = corner[0], corner[1] + (0.045 if action == 0 else -0.05)
         ax.text(*place, f"action {action}: {value:.3g}", ha="center", va="center", size=11)
-    for style, (label, runs) in enumerate(paths.items()):
-        colour, places = _PATH_COLOURS[style % len(_PATH_COLOURS)], runs @ _CORNERS
+    for colour, (label, runs) in zip(palette, paths.items(), strict=True):
+        places = runs @ _CORNERS
         lines = ax.plot(*places.T, color=colour, linewidth=2.2 if len(runs) == 1 else 0.9, alpha=0.85)
         lines[0].set_label(plots.plain(label))
         ax.plot(*places[0, 0], "o", color=colour, markerfacecolor="white", markersize=8)

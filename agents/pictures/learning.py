@@ -16,7 +16,7 @@ from agents.core.budget import Budget
 from agents.core.files import write_atomically
 from agents.core.kernel_agent import compiled_source
 from agents.pictures.policy import Painter
-from agents.report import plots
+from agents.report import colours, plots
 from agents.twins.agent import Twin
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
@@ -57,11 +57,12 @@ def plot_learning(
     ax = plots.new_axes(ax)
     clocks, chances, means = trace(agent, budget, 200, lambda: agent.action_probabilities(observation))
     lines = []
-    for style, action in enumerate(sorted(np.argsort(-chances.max(0), kind="stable")[:_MOST_LINES])):
+    actions = sorted(np.argsort(-chances.max(0), kind="stable")[:_MOST_LINES])
+    for colour, action in zip(colours.distinct(len(actions)), actions, strict=True):
         label = f"action {action + agent.action_space.start}"
         if means[-1] is not None:
             label = f"arm {action}, mean {np.atleast_2d(means[-1])[observation, action]:.2f}"
-        lines.append(plots.Line(label, style, np.array(clocks), chances[:, action], None))
+        lines.append(plots.Line(label, colour, np.array(clocks), chances[:, action], None))
     plots.draw(ax, plots.Panel(lines, budget.unit, "chance of each action", is_share=True, top=1.02))
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax

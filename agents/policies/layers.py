@@ -13,6 +13,8 @@ from gym_bandits.compiled import outlined
 from gym_bandits.compiled.lanes import LANES
 from gym_bandits.compiled.views import aligned_zeros, fill, flattened, matrix
 
+_MOST_UNITS = 2 * 10**8
+
 
 class Layers(NamedTuple):
     """The shape of a network, and room for the units of a batch. Its parameters are one flat array.
@@ -42,6 +44,7 @@ class Layers(NamedTuple):
         checks.fits("the network's number of weights", sum(map(sum, counts)))
         parameters = _starts([*np.ravel(counts), 0]).reshape(-1, 2)
         widths = [0 if is_one_hot else sizes[0], *sizes[1:]]
+        checks.fits("the network's batch size × its units", slots, sum(widths), most=_MOST_UNITS)
         units, panel = _starts([slots * width for width in widths]), aligned_zeros((max(slots, *widths), LANES), dtype)
         room = (aligned_zeros((units[-1],), dtype) for _ in range(2))
         starts, indices = np.c_[parameters, units[:-1]], np.zeros(slots, np.int64)

@@ -11,21 +11,29 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from agents.report import colours
 from gym_bandits.checks import Array
 
-# Okabe and Ito's colours, which stay distinct under colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_DASHES = ("-", "--", "-.", ":")
+COLOURS = colours.distinct(7)  # For the parts of a picture.
+_DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^vDPX"
 
 
 class Line(NamedTuple):
     label: str
-    style: int  # Which colour and dashes.
+    colour: str
     x: Array
     mean: Array
     band: tuple[Array, Array] | None
     runs: Sequence[Array] = ()  # Each is [point, 2], and is drawn thin.
     marker: str = ""
+    dashes: str = "-"
+
+
+class Study(NamedTuple):
+    """One agent's search."""
+
+    colour: str
+    lines: dict[str, tuple[list[Any], list[Any]]]  # By label: the values tried, and a score with two ends for each.
 
 
 class Panel(NamedTuple):
@@ -40,7 +48,7 @@ class Panel(NamedTuple):
 
 class Bar(NamedTuple):
     label: str
-    style: int
+    colour: str
     value: float
     low: float
     high: float
@@ -54,7 +62,7 @@ class Ranking(NamedTuple):
 
 class Scores(NamedTuple):
     label: str
-    style: int
+    colour: str
     values: Array  # [run]
 
 
@@ -104,14 +112,16 @@ def draw(ax: Any, panel: Panel | Ranking | Spread, legend: bool = False) -> Any:
     return _finish(ax, plain(panel.xlabel), panel.ylabel, legend)
 
 
-def study_panel(studies: Sequence[tuple[str, list[Any], Sequence[Any]]], xlabel: str, ylabel: str) -> Panel:
-    """Each study is a label, the values that were tried, and for each a score with its two ends."""
-    values, lines = [x for _, xs, _ in studies for x in xs], []
+def study_panel(studies: Sequence[Study], xlabel: str, ylabel: str) -> Panel:
+    values, lines = [x for study in studies for xs, _ in study.lines.values() for x in xs], []
     numeric = all(isinstance(x, int | float) and not isinstance(x, bool) for x in values)
-    for style, (label, xs, estimates) in enumerate(studies):
-        order = np.argsort(xs) if numeric else np.arange(len(xs))
-        x, (mean, low, high) = np.array(xs if numeric else [plain(str(x)) for x in xs]), np.array(estimates)[order].T
-        lines.append(Line(label, style, x[order], mean, (low, high), marker="o"))
+    for study in studies:
+        for place, (label, (xs, estimates)) in enumerate(study.lines.items()):
+            order = np.argsort(xs) if numeric else np.arange(len(xs))
+            x = np.array(xs if numeric else [plain(str(x)) for x in xs])[order]
+            mean, low, high = np.array(estimates)[order].T
+            marker, dashes = _MARKERS[place % len(_MARKERS)], _DASHES[place % len(_DASHES)]
+            lines.append(Line(label, study.colour, x, mean, (low, high), marker=marker, dashes=dashes))
     return Panel(lines, xlabel, ylabel, is_log_x=numeric and min(values, default=0) > 0)
 
 
@@ -178,7 +188,7 @@ def plain(text: str) -> str:
 
 def _draw_ranking(ax: Any, ranking: Ranking) -> Any:
     for place, bar in enumerate(ranking.bars):
-        colour = COLOURS[bar.style % len(COLOURS)]
+        colour = bar.colour
         if np.isfinite(bar.value):
             ax.barh(place, bar.value, color=colour, alpha=0.5)
             ends = [[(bar.low, place), (bar.high, place)]]
@@ -199,7 +209,7 @@ def _draw_spread(ax: Any, spread: Spread) -> Any:
         pooled if pooled.size and np.ptp(pooled) > 1e-9 * np.abs(pooled).max() else pooled[:1], 40
     )
     for place, (row, values) in enumerate(zip(spread.rows, finite, strict=True)):
-        colour, shares = COLOURS[row.style % len(COLOURS)], np.histogram(values, edges)[0] / len(row.values)
+        colour, shares = row.colour, np.histogram(values, edges)[0] / len(row.values)
         # A bar with any run in it stays visible, however few they are.
         heights = np.where(shares > 0, np.maximum(0.7 * shares / (shares.max() or 1), 0.02), 0)
         ax.stairs(heights - place, edges, baseline=-place, fill=True, color=colour, alpha=0.75)
@@ -218,12 +228,12 @@ def _draw_spread(ax: Any, spread: Spread) -> Any:
 
 
 def _draw_line(ax: Any, line: Line) -> None:
-    colour, dashes = COLOURS[line.style % len(COLOURS)], _DASHES[line.style // len(COLOURS) % len(_DASHES)]
+    colour = line.colour
     if not len(line.x):  # Only its runs, to set over another's mean.
         runs = LineCollection(line.runs, color=colour, linewidth=0.8, linestyle="--", label=plain(line.label))
         ax.add_collection(runs, autolim=False)  # One stray run would flatten all the means.
         return
-    look = {"color": colour, "linestyle": dashes, "linewidth": 1.2, "markersize": 4}
+    look = {"color": colour, "linestyle": line.dashes, "linewidth": 1.2, "markersize": 4}
     ax.plot(line.x, line.mean, marker="o" if len(line.x) == 1 else line.marker, label=plain(line.label), **look)
     if line.band:
         ax.fill_between(line.x, *line.band, color=colour, alpha=0.18, linewidth=0)

@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+BRIEF_WIDTH = 100
+
 
 class Table(NamedTuple):
     title: str
@@ -26,6 +28,28 @@ class Printable(ABC):
 
     def _repr_html_(self) -> str:
         return as_html(self.tables())
+
+
+class Detailed(Printable):
+    """It prints in a few lines, and has more to show on request."""
+
+    @abstractmethod
+    def detailed_tables(self) -> list[Table]: ...
+
+    def __repr__(self) -> str:
+        return as_text(self.tables(), BRIEF_WIDTH)
+
+    def details(self) -> "Tables":
+        """The settings and every column, to print or to show in a notebook."""
+        return Tables(self.detailed_tables())
+
+
+class Tables(Printable):
+    def __init__(self, tables: list[Table]) -> None:
+        self._tables = tables
+
+    def tables(self) -> list[Table]:
+        return self._tables
 
 
 def describe(error: Exception) -> str:

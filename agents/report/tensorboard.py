@@ -23,6 +23,9 @@ from agents.core.files import write_atomically
 from gym_bandits.checks import Array
 
 _MOST_POINTS = 1000  # TensorBoard drops the rest unevenly.
+_LARGEST = 3e38  # TensorBoard's numbers are float32.
+# In the order of writing. An open TensorBoard may never go back to a file whose name sorts before one that it has read.
+_FILES = ("live", "curves", "histograms", "images", "score", "headlines")
 _TEXT_COLUMNS = (
     "baseline",
     "returns",
@@ -41,7 +44,7 @@ _TEXT_COLUMNS = (
 )
 
 
-def write_curves(folder: Path, series: dict[str, Any], name: str = "1.curves") -> None:
+def write_curves(folder: Path, series: dict[str, Any], name: str = "curves") -> None:
     """By tag: x and y."""
     _write(folder, name, _scalars(series))
 
@@ -50,18 +53,19 @@ def write_histograms(folder: Path, tag: str, clocks: Array, values: Array) -> No
     """`values` is [run, point]. Those that are not finite are left out."""
     events = []
     for point in np.unique(np.linspace(0, len(clocks) - 1, 50).round().astype(int)):
-        if (finite := values[np.isfinite(values[:, point]), point].astype(np.float32).astype(float)).size:
+        finite = values[np.isfinite(values[:, point]), point].clip(-_LARGEST, _LARGEST).astype(np.float32).astype(float)
+        if finite.size:
             counts, edges = np.histogram(finite, 30, (finite.min(), finite.max() + 1e-6 * (1 + abs(finite.max()))))
             sums = {"num": finite.size, "sum": finite.sum(), "sum_squares": finite @ finite}
             histogram = HistogramProto(min=edges[0], max=edges[-1], bucket_limit=edges[1:], bucket=counts, **sums)
             events.append(_event(int(clocks[point]), Summary(value=[Summary.Value(tag=tag, histo=histogram)])))
-    _write(folder, "3.histograms", events)
+    _write(folder, "histograms", events)
 
 
 def write_images(folder: Path, tag: str, pngs: dict[int, bytes]) -> None:
     images = {clock: Summary.Image(encoded_image_string=png) for clock, png in pngs.items()}
     summaries = {clock: Summary(value=[Summary.Value(tag=tag, image=image)]) for clock, image in images.items()}
-    _write(folder, "4.images", [_event(clock, summary) for clock, summary in summaries.items()])
+    _write(folder, "images", [_event(clock, summary) for clock, summary in summaries.items()])
 
 
 def band_tags(tag: str) -> tuple[str, str]:
@@ -75,7 +79,7 @@ def write_score(folder: Path, columns: dict[str, Any], step: int, score: float, 
     place = folder.resolve()
     row = hparams_pb(cells, trial_id=f"{'/'.join(place.parts[-3:])} {zlib.crc32(os.fsencode(place)):08x}")
     final = _scalars({"summary/final_score": ([step], [score])})
-    _write(folder, "2.score", [_event(0, row), _event(0, _layout(tags, bands)), *final])
+    _write(folder, "score", [_event(0, row), _event(0, _layout(tags, bands)), *final])
 
 
 def write_live(folder: Path, points: dict[str, tuple[list[int], list[float]]], written: dict[str, int]) -> None:
@@ -84,7 +88,7 @@ def write_live(folder: Path, points: dict[str, tuple[list[int], list[float]]], w
     for tag, (xs, ys) in points.items():
         fresh = [index for index, x in enumerate(xs) if x > written.get(tag, 0)]
         news[f"live/{tag}"] = [xs[index] for index in fresh], [ys[index] for index in fresh]
-    with _path(folder, "0.live").open("ab" if written else "wb") as file:
+    with _path(folder, "live").open("ab" if written else "wb") as file:
         file.write(_records(_scalars(news), with_header=not written))
     written.update({tag: max(xs[-1], written.get(tag, 0)) for tag, (xs, _) in points.items() if xs})
 
@@ -101,7 +105,9 @@ def _scalars(series: dict[str, Any]) -> list[Any]:
     events: dict[int, Any] = defaultdict(lambda: Event(wall_time=now))
     for tag, (xs, ys) in series.items():
         kept = np.linspace(len(xs) - 1, 0, min(len(xs), _MOST_POINTS)).round().astype(int)
-        for x, y in zip(np.asarray(xs, int)[kept].tolist(), np.clip(ys, -3e38, 3e38)[kept].tolist(), strict=True):
+        for x, y in zip(
+            np.asarray(xs, int)[kept].tolist(), np.clip(ys, -_LARGEST, _LARGEST)[kept].tolist(), strict=True
+        ):
             events[x].step = x
             events[x].summary.value.add(tag=tag, simple_value=y)
     return [events[x] for x in sorted(events)]
@@ -135,7 +141,7 @@ def _records(events: Iterable[Any], with_header: bool = True) -> bytes:
 
 
 def _path(folder: Path, name: str) -> Path:
-    return folder / f"events.out.tfevents.{name}"
+    return folder / f"events.out.tfevents.{_FILES.index(name)}.{name}"
 
 
 def _write(folder: Path, name: str, events: Iterable[Any]) -> None:

@@ -1,28 +1,28 @@
 """The adapter."""
 
-import copy
 import io
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import gymnasium as gym
 import torch
 from stable_baselines3 import PPO
+from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.logger import HumanOutputFormat, Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
 from stable_baselines3.common.vec_env import DummyVecEnv
 
-from agents.core import generators, saving
+from agents.core import generators, making, saving, short_budgets
 from agents.core.base import OnStep
-from agents.core.budget import Budget, NeverUpdated
+from agents.core.budget import Budget
 from agents.core.names import name_of
-from agents.core.waiting import Wait
 from agents.policies.softmax import initial_preferences
-from agents.sb3 import settings
+from agents.sb3 import plain_data, settings
 from agents.sb3.bridge import Bridge, BudgetSpent
+from agents.sb3.collecting import RolloutCut, Rollouts, collector_for
+from agents.sb3.overrides import Overrides
 from agents.sb3.trained import SB3Policy, one_thread
 from gym_bandits import checks
 from gym_bandits.inspection import Env
@@ -32,7 +32,7 @@ class SB3Agent(SB3Policy):
     """`SB3Agent(env, "ppo", n_steps=64)`. The hyperparameters are SB3's own, and `model` is the SB3 object.
 
     `algorithm` is "ppo", "a2c", "dqn", or any class of SB3's kind, itself or as "module:Name".
-    If SB3's default rollout or warm-up would use up the budget of a `learn`, it is shortened for that call.
+    In the first `learn`, SB3's default rollout or warm-up takes at most a quarter of the budget.
     """
 
     CODE_ARGUMENTS = ("algorithm",)
@@ -48,7 +48,7 @@ class SB3Agent(SB3Policy):
         super().__init__(env, seed)
         self._class = settings.algorithm_class(algorithm)
         self.algorithm, self._is_off_policy = name_of(self._class), issubclass(self._class, OffPolicyAlgorithm)
-        self._settings, self._initial_policy = hyperparameters, initial_policy
+        self._settings, self._initial_policy = self.with_code(hyperparameters, may_import=True), initial_policy
         self._callback: Any = None
         self._settle(algorithm=self.algorithm)
         if initial_policy is not None and (
@@ -60,6 +60,15 @@ class SB3Agent(SB3Policy):
     @classmethod
     def accepted_arguments(cls) -> list[str]:
         return []  # They depend on the algorithm, and `settings` checks them.
+
+    @classmethod
+    def with_code(cls, arguments: dict[str, Any], may_import: bool) -> dict[str, Any]:
+        def resolved(key: Any, value: Any) -> Any:
+            if type(value) is dict:
+                return {inner: resolved(inner, item) for inner, item in value.items()}
+            return plain_data.named(value, may_import) if settings.names_a_class(key, value) else value
+
+        return dict(resolved("", plain_data.from_data(super().with_code(arguments, may_import))))
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -82,43 +91,77 @@ class SB3Agent(SB3Policy):
             self._callback = None
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
-        left_out = {name: value for name, value in self.defaults.items() if name not in self._settings}
-        fitted = self._wait({}).shortened(budget, self.env, left_out, issubclass(self._class, PPO))
-        if budget.amount < self._wait(fitted).steps_to_update and not budget.in_episodes:
-            raise self._never_updates(budget, fitted)
-        return fitted
+        if not self._gives_way(budget):
+            return {}
+        if self._is_off_policy:
+            return short_budgets.fitted_warm_up(self.model.learning_starts, budget, self.env)
+        return short_budgets.fitted_rollout(self.model.n_steps, budget)
+
+    def require_update_within(self, budget: Budget) -> None:
+        first = wait = getattr(self.model, self._waits_for, 1)
+        if self._is_off_policy:
+            frequency = self.model.train_freq.frequency
+            first = (self.fitted_to(budget).get(self._waits_for, wait) // frequency + 1) * frequency
+        is_chosen = wait != self.defaults.get(self._waits_for) or "train_freq" in self._settings
+        if is_chosen and budget.most_steps(self.env) < first:
+            raise ValueError(
+                f"{self.algorithm} cannot update within {budget.amount} {budget.unit}: its first update takes "
+                f"{first} steps; lower {'learning_starts or train_freq' if self._is_off_policy else 'n_steps'}"
+            )
 
     @property
     def has_updated(self) -> bool:
         return bool(self.model._n_updates)
+
+    @property
+    def update_count(self) -> int:
+        return self._collector.update_count
 
     def losses(self) -> dict[str, float]:
         return {tag: float(value) for tag, value in self.model.logger.name_to_value.items() if tag.startswith("train/")}
 
     def to_bytes(self) -> bytes:
         """SB3's own zip, with ours added to it."""
-        buffer, saved = io.BytesIO(), self._as_saved()
-        self.model.save(buffer)
-        name = self.algorithm if type(self) is SB3Agent else saved.agent
-        saved = saved._replace(agent=name, hyperparameters=settings.as_data("", self.hyperparameters))
-        return saving.pack(saved, into=buffer.getvalue())
+        buffer = io.BytesIO()
+        with self._overrides.suspended():
+            self.model.save(buffer)
+            saved = self._as_saved()
+        has_name = ":" not in self.algorithm or making.importable_name(self._class)
+        arguments = plain_data.each_as_data(self.hyperparameters | {"algorithm": None})
+        arguments["algorithm"] = self.algorithm if has_name else saving.Missing
+        name = self.algorithm if type(self) is SB3Agent and has_name else saved.agent
+        return saving.pack(saved._replace(agent=name, hyperparameters=arguments), into=buffer.getvalue())
 
     def take_up(self, state: dict[str, Any], file: bytes) -> None:
-        self.model.set_parameters(io.BytesIO(file), device=self.model.device)  # Unlike `load`, it unpickles nothing.
-        self.set_state(state)
+        """As SB3's own `load`, but with nothing unpickled."""
+        model = self.model
+        vars(model).update(plain_data.from_data(state["model"]))
+        with generators.installed(self._generators), one_thread():
+            model._setup_model()
+        model.env._reset_seeds()
+        _, parameters, variables = load_from_zip_file(io.BytesIO(file), load_data=False, device=model.device)
+        model.set_parameters(parameters, device=model.device)
+        for name, tensor in (variables or {}).items():
+            if tensor is not None:
+                recursive_getattr(model, name).data = tensor.data
+        self._collector.set_state(state.get("collected", {}))
+        self.set_state({"Agent": state["Agent"]})
 
     def get_state(self) -> dict[str, Any]:
         progress = super().get_state()["Agent"]
         progress = {name: progress[name] for name in ("seed", "steps", "episodes", "predict_rng")}
-        return {"Agent": progress, "exploration_rate": getattr(self.model, "exploration_rate", None)}
+        in_torch_files = [name.partition(".")[0] for names in self.model._get_torch_save_params() for name in names]
+        left_out = {*self.model._excluded_save_params(), *in_torch_files}
+        attributes = plain_data.each_as_data({k: v for k, v in vars(self.model).items() if k not in left_out})
+        # The constructor builds again what is not data, such as the spaces.
+        attributes = {name: value for name, value in attributes.items() if value is not saving.Missing}
+        return {"Agent": progress, "model": attributes, "collected": self._collector.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state({name: value for name, value in state.items() if name != "exploration_rate"})
+        super().set_state({"Agent": state["Agent"]})
         self.model.num_timesteps, self._env_position = self.num_timesteps, ""
         self._generators = generators.seeded(self.seed, self.num_timesteps)
         self.model.action_space.seed(self.seed + self.num_timesteps)
-        if hasattr(self.model, "exploration_rate"):
-            self.model.exploration_rate = state["exploration_rate"]
 
     def _build(self) -> None:
         self._bridge = Bridge(self.env)
@@ -130,10 +173,12 @@ class SB3Agent(SB3Policy):
         seed = self._generators["seed"]
         try:
             with generators.installed(self._generators), one_thread():
-                envs = DummyVecEnv([lambda: Monitor(self._bridge)])
+                envs = DummyVecEnv([lambda: self._bridge if is_wrapped(self.env, Monitor) else Monitor(self._bridge)])
                 self.model = self._class(env=envs, seed=seed, **arguments)
         except (AssertionError, TypeError, RuntimeError, AttributeError) as error:
             raise ValueError(f"SB3's {self.algorithm} refuses these settings or spaces: {error}") from error
+        envs._reset_seeds()  # The first reset takes the agent's own seed.
+        self._collector, self._overrides = collector_for(self.model), Overrides(self.model)
         self._require_no_memory()
         # Without a logger, SB3 leaves a folder in the temp directory.
         self.model.set_logger(Logger(None, [HumanOutputFormat(sys.stdout)] if self.model.verbose else []))
@@ -144,19 +189,13 @@ class SB3Agent(SB3Policy):
             head.weight.data.zero_()
             head.bias.data.copy_(torch.tensor(initial_preferences(self._initial_policy, 1, len(head.bias))[0]))
 
-    def _wait(self, fitted: dict[str, Any]) -> Wait:
-        model = self.model
-        if not self._is_off_policy:
-            return Wait("n_steps", fitted.get("n_steps", getattr(model, "n_steps", 1)))
-        warm_up = fitted.get("learning_starts", model.learning_starts)
-        return Wait("learning_starts", warm_up, model.train_freq.frequency, self.num_timesteps)
+    @property
+    def _waits_for(self) -> str:
+        return "learning_starts" if self._is_off_policy else "n_steps"
 
-    def _never_updates(self, budget: Budget, fitted: dict[str, Any]) -> NeverUpdated:
-        cause = "learning_starts or train_freq" if self._is_off_policy else "n_steps"
-        return NeverUpdated(
-            f"{self.algorithm} cannot update within {budget.amount} {budget.unit}: its first update takes "
-            f"{self._wait(fitted).steps_to_update} steps; lower {cause}"
-        )
+    def _gives_way(self, budget: Budget) -> bool:
+        value = getattr(self.model, self._waits_for, 1)
+        return short_budgets.gives_way(self._waits_for, value, self.defaults, budget, self.num_timesteps)
 
     def _require_schedules(self) -> None:
         """Format 1 stored only the last value of a function, and this in place of 0."""
@@ -169,8 +208,9 @@ class SB3Agent(SB3Policy):
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         self._require_schedules()
-        model, bridge, spent, updates = self.model, self._bridge, 0, self.model._n_updates
-        fitted, last_episode = self.fitted_to(budget), self.num_episodes + budget.amount
+        model, bridge, collector = self.model, self._bridge, self._collector
+        last_episode, cuts_rollouts = self.num_episodes + budget.amount, self._gives_way(budget)
+        spent = began = 0
 
         def report() -> bool:
             """Count the last step, now that it has been learned from. True once the budget is spent."""
@@ -181,6 +221,12 @@ class SB3Agent(SB3Policy):
             return spent >= budget.amount
 
         def before_step() -> None:
+            nonlocal began
+            if cuts_rollouts and isinstance(collector, Rollouts) and (step := bridge.unreported):
+                clock = spent + (step[1] or step[2] or not budget.in_episodes)
+                began = began if collector.length else clock
+                if short_budgets.ends_early(collector.length, began, clock, budget.amount):
+                    raise RolloutCut
             if report():
                 raise BudgetSpent
 
@@ -188,51 +234,21 @@ class SB3Agent(SB3Policy):
             """SB3's schedules count only steps. As those do, this counts from the first `learn`."""
             model._current_progress_remaining = 1 - self.num_episodes / last_episode
 
-        changes = dict(fitted)
-        if "n_steps" in fitted:
-            changes["rollout_buffer"] = buffer = copy.copy(model.rollout_buffer)
-            buffer.buffer_size = fitted["n_steps"]  # Each rollout allocates it afresh.
+        overrides = collector.overrides() | (self.fitted_to(budget) if self._is_off_policy else {})
         if budget.in_episodes:
-            changes["_update_current_progress_remaining"] = follow_episodes
+            overrides["_update_current_progress_remaining"] = follow_episodes
         if not self._env_is_as_left():
-            model._last_obs, bridge.next_seed = None, self._seed_env()
+            collector.abandon_episode()
+            bridge.next_seed = self._seed_env()
         bridge.before_step, bridge.unreported, bridge.limit = before_step, None, budget.episode_limit(self.env)
         steps = 2**62 if budget.in_episodes else budget.amount
         logging = {} if model.verbose else {"log_interval": None}
-        with generators.installed(self._generators), one_thread(), _for_now(model, changes):
+        with generators.installed(self._generators), one_thread(), self._overrides.applied(overrides):
             callback = model._init_callback(self._callback)
             try:
                 model.learn(steps, callback, reset_num_timesteps=False, **logging)
-                is_whole = report()
+                report()
             except BudgetSpent:
-                is_whole = True
                 callback.on_training_end()
             finally:
                 bridge.before_step = None
-        if is_whole and model._n_updates == updates:
-            raise self._never_updates(budget, fitted)
-
-
-@contextmanager
-def _for_now(model: Any, changes: dict[str, Any]) -> Iterator[None]:
-    """Set attributes for one call. A `save` meanwhile, as from `on_step`, writes what they were before."""
-    before = {name: vars(model)[name] for name in changes if name in vars(model)}
-
-    def undo() -> None:
-        for name in changes:
-            del vars(model)[name]
-        vars(model).update(before)
-
-    def save(*arguments: Any, **keywords: Any) -> None:
-        undo()
-        try:
-            model.save(*arguments, **keywords)
-        finally:
-            vars(model).update(changes)
-
-    changes = changes | {"save": save}
-    vars(model).update(changes)
-    try:
-        yield
-    finally:
-        undo()

@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from agents.core import spaces, stepping
+from gym_bandits import checks
 from gym_bandits.inspection import Env
 
 
@@ -50,7 +51,8 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
         return concatenate(self.observation_space, [*map(self._converted, batch)], room)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        observation, self.next_seed, self._age = stepping.reset(self.env, self.next_seed), None, 0
+        observation = stepping.reset(self.env, checks.given(seed, self.next_seed))
+        self.next_seed, self._age = None, 0
         self._show(observation, "reset")
         return self._shown, {}
 

@@ -1,22 +1,61 @@
-"""Carrying hyperparameters and weights between a real SB3 model and its twin."""
+"""Carrying hyperparameters, weights and counts between a real SB3 model and its twin."""
 
+import copy
 import inspect
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 import torch
 from stable_baselines3.common.utils import ConstantSchedule, FloatSchedule, LinearSchedule
 
-from agents.core import spaces
-from agents.sb3 import settings
+from agents.core import making, normalisers, spaces
+from agents.sb3 import replays, settings
 from agents.sb3.agent import SB3Agent
+from agents.sb3.bridge import Bridge
+from agents.sb3.trained import require_fit, statistics_of
+from gym_bandits import checks
+from gym_bandits.inspection import Env
 
 _OURS_ALONE = ("env", "seed", "policy", "features", "initial_policy", "others")
 
 
-def arguments_of(model: Any, twin: Any) -> dict[str, Any]:
+def twin_like(model: Any, cls: Any, env: Env | str, seed: int | None) -> Any:
+    statistics = None
+    if isinstance(model, SB3Agent):
+        model, statistics = model.model, normalisers.of_agent(model)
+    arguments, env = _arguments_of(model, cls), making.as_env(env)
+    require_fit(model, env)
+    if isinstance(model.observation_space, gym.spaces.Dict):
+        env = spaces.with_keys_as(env, [spaces.describe(model.observation_space), None])
+    twin = cls(env, **arguments, seed=checks.given(seed, model.seed))
+    normalisers.take_over(twin, statistics or statistics_of(model))
+    _carry(model, twin, into_twin=True)
+    return twin
+
+
+def model_like(twin: Any) -> Any:
+    if twin.policy != "mlp" or twin.features is not None:
+        raise ValueError(f"SB3 has no model for policy={twin.policy!r}, or with features")
+    bridge = Bridge(twin.env)
+    for own, usable in ((twin.observation_space, bridge.observation_space), (twin.action_space, bridge.action_space)):
+        if own != usable:
+            raise ValueError(f"an SB3 model cannot act in {own}; wrap the env so that this space is {usable}")
+    statistics = normalisers.of_agent(twin)
+    env = copy.deepcopy(twin.env) if statistics else twin.env  # Each goes on with statistics of its own.
+    arguments = {name: value for name, value in twin.hyperparameters.items() if name not in _OURS_ALONE}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # The twin has trained with it.
+        agent = SB3Agent(env, twin.algorithm, seed=twin.seed, **arguments)
+    normalisers.take_over(agent, statistics)
+    agent.model.env.seed(twin.seed)
+    _carry(agent.model, twin, into_twin=False)
+    return agent.model
+
+
+def _arguments_of(model: Any, twin: Any) -> dict[str, Any]:
     """Those with which the `twin` class does what the model does. It refuses any that it does not implement."""
     real = settings.algorithm_class(twin.algorithm)
     if type(model) is not real:
@@ -45,43 +84,34 @@ def arguments_of(model: Any, twin: Any) -> dict[str, Any]:
     return arguments
 
 
-def model_like(twin: Any) -> Any:
-    if twin.policy != "mlp" or twin.features is not None:
-        raise ValueError(f"SB3 has no model for policy={twin.policy!r}, or with features")
-    arguments = {name: value for name, value in twin.hyperparameters.items() if name not in _OURS_ALONE}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # The twin has trained with it.
-        model = SB3Agent(twin.env, twin.algorithm, seed=twin.seed, **arguments).model
-    carry(model, twin, into_twin=False)
-    return model
-
-
-def carry(model: Any, twin: Any, into_twin: bool) -> None:
-    """The weights, the optimiser's moments and the counts."""
-    actions, inputs = spaces.describe(twin.action_space), twin._observations.count or twin.feature_count
-    if (
-        model.action_space.shape != twin.action_space.shape
-        or getattr(model.action_space, "n", 0) != twin._actions.count
-    ):
-        raise ValueError(f"the model's actions are {model.action_space}, but this env's are {actions}")
+def _carry(model: Any, twin: Any, into_twin: bool) -> None:
     optimizer = model.policy.optimizer
     for function, own, tensors in _pairs(model, twin.kernel):
-        if tensors[0].shape[1] != inputs:
-            raise ValueError(f"the model's observations are {model.observation_space}, not {twin.observation_space}")
         for tensor, view in zip(tensors, _views(function, function.parameters), strict=True):
             _copy(tensor.data, view, into_twin)
         if own:
             (_take_moments if into_twin else _give_moments)(optimizer, tensors, function, own)
-    if into_twin:
-        twin.num_timesteps = twin._step.steps[0] = model.num_timesteps
-        twin.kernel.updates[0] = model._n_updates
-        twin.kernel.horizon.end[0] = model._total_timesteps
-    else:
-        model.num_timesteps, model._n_updates = int(twin._step.steps[0]), int(twin.kernel.updates[0])
-    if twin.algorithm == "dqn" and into_twin and model.num_timesteps:
-        twin.kernel.epsilon[0] = model.exploration_rate
-    elif twin.algorithm == "dqn" and not into_twin:
-        model.exploration_rate, model._n_calls = float(twin.kernel.epsilon[0]), model.num_timesteps
+    (_take_progress if into_twin else _give_progress)(model, twin)
+
+
+def _take_progress(model: Any, twin: Any) -> None:
+    twin.num_timesteps = twin._step.steps[0] = model.num_timesteps
+    twin.kernel.updates[0] = model._n_updates
+    twin.kernel.horizon.end[0] = model._total_timesteps
+    if twin.algorithm == "dqn":
+        twin.kernel.target_clock[0] = model._n_calls
+        if model.num_timesteps:
+            twin.kernel.epsilon[0] = model.exploration_rate
+        replays.take(model.replay_buffer, twin)
+
+
+def _give_progress(model: Any, twin: Any) -> None:
+    model.num_timesteps = int(twin._step.steps[0])
+    model._n_updates = int(twin.kernel.updates[0])
+    if twin.algorithm == "dqn":
+        model._n_calls = int(twin.kernel.target_clock[0])
+        model.exploration_rate = float(twin.kernel.epsilon[0])
+        replays.give(model.replay_buffer, twin)
 
 
 def _pairs(model: Any, kernel: Any) -> Iterator[tuple[Any, Any, list[Any]]]:

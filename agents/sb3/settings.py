@@ -1,10 +1,8 @@
-"""SB3's hyperparameters: checked, and written as plain data so that files can hold them."""
+"""Checking SB3's hyperparameters."""
 
 import inspect
-from functools import partial
 from typing import Any
 
-import numpy as np
 import stable_baselines3
 import torch
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
@@ -22,7 +20,6 @@ _CLASSES = {name: getattr(torch.nn, name) for name in torch.nn.modules.activatio
     cls.__name__: cls
     for cls in (torch.optim.SGD, torch.optim.Adam, torch.optim.AdamW, torch.optim.RMSprop, RMSpropTFLike)
 }
-_PROGRESS = np.linspace(0, 1, 10_001)
 _MAY_BE_ZERO = {"learning_starts": 0, "verbose": 0, "gradient_steps": -1, "sde_sample_freq": -1}
 
 
@@ -55,30 +52,25 @@ def for_sb3(cls: Any, settings: dict[str, Any]) -> dict[str, Any]:
     return {name: _checked(name, value, known[name]) for name, value in settings.items()}
 
 
-def as_data(name: str, value: Any) -> Any:
-    """A schedule that is a function becomes a table of its values, and a known class its name."""
-    if name in SCHEDULES and callable(value):
-        return {"schedule": np.array([float(value(max(remaining, 1e-12))) for remaining in _PROGRESS.tolist()])}
-    if isinstance(value, dict):
-        return {key: as_data(key, item) for key, item in value.items()}
-    if name == "algorithm":
-        return name_of(value)
-    return value.__name__ if name in _CLASS_KEYS and value in _CLASSES.values() else value
+def names_a_class(key: Any, value: Any) -> bool:
+    """Whether an argument, or a key within one, is a class written as `module:Name`."""
+    takes_a_class = key in ("policy", "activation_fn") or str(key).endswith("_class")
+    return takes_a_class and isinstance(value, str) and ":" in value
 
 
 def _class_named(key: str, value: Any) -> Any:
-    return _CLASSES[checks.choice(key, value.rpartition(":")[2], _CLASSES)] if isinstance(value, str) else value
+    return _CLASSES[checks.choice(key, value, _CLASSES)] if isinstance(value, str) else value
 
 
 def _checked(name: str, value: Any, default: Any) -> Any:
     if name in SCHEDULES and isinstance(value, str) and value.startswith("lin_"):  # The RL Zoo's notation.
         return LinearSchedule(checks.positive(name, checks.parsed(value.removeprefix("lin_"))), 0.0, 1.0)
-    if name in SCHEDULES and isinstance(value, dict) and np.shape(value.get("schedule", ())) == _PROGRESS.shape:
-        return partial(np.interp, xp=_PROGRESS, fp=value["schedule"])
     if name in SCHEDULES:
         return value if callable(value) or value is default else checks.positive(name, value, 1e30)
     if isinstance(value, dict):  # Copied, since SB3 adds to the dicts that it is given.
         return {key: _class_named(key, item) if key in _CLASS_KEYS else item for key, item in value.items()}
+    if name == "action_noise" and isinstance(value, str):
+        raise ValueError(f"action_noise must be an object, which a file cannot describe, not {value!r}; use Python")
     if name == "train_freq" and isinstance(value, list | tuple):
         return tuple(value)
     if name == "exploration_fraction":

@@ -1,15 +1,20 @@
 """Reading the policy of any SB3 model."""
 
-from collections.abc import Iterator
+import copy
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import DummyVecEnv, VecTransposeImage
 
-from agents.core import generators
+from agents.core import generators, normalisers
 from agents.core.base import Agent, OnStep
 from agents.core.budget import Budget
 from agents.core.kernel_agent import MOST_WEIGHT
@@ -49,13 +54,29 @@ class SB3Policy(Agent):
         return np.asarray(table if is_batch else table[0])
 
     def predict(
-        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = False,
+        action_masks: Any = None,
     ) -> tuple[Array, None]:
-        if self.gives_probabilities:
+        """`action_masks` is for MaskablePPO."""
+        masks = {} if action_masks is None else {"action_masks": action_masks}
+        if self.gives_probabilities and not masks:
             return super().predict(observation, state, episode_start, deterministic)
         with generators.installed(generators.seeded(int(self._predict_rng.integers(2**32)))), one_thread():
-            action, _ = self.model.predict(self._seen(observation), deterministic=deterministic)
+            action, _ = self.model.predict(self._seen(observation), deterministic=deterministic, **masks)
         return action + self._bridge.action_start, None
+
+    def player(self, env: Env, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
+        if "action_masks" not in inspect.signature(self.model.predict).parameters:
+            return super().player(env, rng, deterministic)
+        if not env.has_wrapper_attr("action_masks"):
+            raise ValueError(f"{type(self.model).__name__} acts under masks, but this env has no action_masks method")
+        double, masks = copy.copy(self), env.get_wrapper_attr("action_masks")
+        double._predict_rng = rng
+        return lambda seen: double.predict(seen, deterministic=deterministic, action_masks=masks())[0][()]
 
     @property
     def diverged(self) -> bool:
@@ -79,17 +100,40 @@ class Borrowed(SB3Policy):
         super().__init__(env, seed=0)
         self.model, self._bridge = model, Bridge(env)
         self._require_no_memory()
-        seen, own = (_size(space) for space in (self._bridge.observation_space, model.observation_space))
-        if (seen, self._bridge.action_space) != (own, model.action_space):
-            raise ValueError("this env's spaces differ from those that the model was built for")
+        require_fit(model, env)
+        self.num_timesteps, self._statistics = model.num_timesteps, statistics_of(model)
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         raise ValueError("train this model with its own learn")
 
 
-def _size(space: Any) -> Any:
-    """SB3 may have moved an image's channels."""
-    return type(space), gym.spaces.flatdim(space)
+def require_fit(model: Any, env: Env) -> None:
+    """Refuse an env in which a model would see or do anything other than what it was trained to."""
+    bridge = Bridge(env)
+    present = {"observations": _channels_first(bridge.observation_space), "actions": bridge.action_space}
+    for (name, space), own in zip(present.items(), (model.observation_space, model.action_space), strict=True):
+        if space != _channels_first(own):
+            raise ValueError(f"the spaces differ: the model's {name} are {own}, but this env's are {space}")
+    # An on-policy model keeps an original observation only behind VecNormalize.
+    was_normalised = isinstance(model, OnPolicyAlgorithm) and model._last_original_obs is not None
+    if was_normalised and not model.get_vec_normalize_env():
+        raise ValueError("the model was trained behind VecNormalize, which it has lost; load it with that as its env")
+    if (statistics := statistics_of(model)) is not None:
+        normalisers.require_alike(env, statistics)
+
+
+def statistics_of(model: Any) -> normalisers.Statistics | None:
+    """Those of Gymnasium's normalising wrappers in the model's own env. None if that is not at hand."""
+    envs = model.env and model.env.unwrapped
+    return normalisers.of_env(envs.envs[0]) if isinstance(envs, DummyVecEnv) else None
+
+
+def _channels_first(space: Any) -> Any:
+    """As SB3 turns images."""
+    if isinstance(space, gym.spaces.Dict):
+        return gym.spaces.Dict({key: _channels_first(part) for key, part in space.items()})
+    is_turned = is_image_space(space) and not is_image_space_channels_first(space)
+    return VecTransposeImage.transpose_space(space) if is_turned else space
 
 
 @contextmanager

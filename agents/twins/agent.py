@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import gymnasium as gym
 import numpy as np
 
-from agents.core import constructors
+from agents.core import constructors, short_budgets
 from agents.core.budget import Budget
 from agents.core.loop import Step
 from agents.parts.schedules import Schedule
@@ -70,16 +70,13 @@ class Twin(PolicyAgent):
 
     @classmethod
     def from_sb3(cls, model: Any, env: Env | str, seed: int | None = None) -> Self:
-        """A twin with the model's hyperparameters, weights, optimiser and count of steps."""
+        """A twin with the model's hyperparameters, and with all that it has learned and counted."""
         from agents.sb3 import conversion
 
-        model = getattr(model, "model", model)  # That of an `SB3Agent`.
-        twin = cls(env, **conversion.arguments_of(model, cls), seed=checks.given(seed, getattr(model, "seed", None)))
-        conversion.carry(model, twin, into_twin=True)
-        return twin
+        return conversion.twin_like(model, cls, env, seed)  # type: ignore[no-any-return]
 
     def to_sb3(self) -> Any:
-        """The real SB3 model with this one's hyperparameters, weights, optimiser and count of steps."""
+        """The real SB3 model with this one's hyperparameters, and with all that it has learned and counted."""
         from agents.sb3 import conversion
 
         return conversion.model_like(self)
@@ -98,6 +95,10 @@ class Twin(PolicyAgent):
 
     def losses(self) -> dict[str, float]:
         return dict(self.kernel.latest_losses())
+
+    def _gives_way(self, argument: str, budget: Budget) -> bool:
+        played = int(self._step.steps[0])
+        return short_budgets.gives_way(argument, getattr(self, argument), self.defaults, budget, played)
 
     def _make_network(self, random: Streams, role: str, outputs: int, free: int, capacity: int, gain: float) -> Any:
         """With SB3's first weights. A table or a linear function, which SB3 does not have, starts from 0."""

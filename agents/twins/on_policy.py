@@ -6,11 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from agents.core import spaces
+from agents.core import short_budgets, spaces
 from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
 from agents.core.loop import Step
-from agents.core.waiting import Wait
 from agents.estimators.advantages import generalised_advantages, mean_and_deviation
 from agents.parts import optimizers
 from agents.parts.rollout import Rollout
@@ -196,13 +195,10 @@ class OnPolicyTwin(Twin):
         checks.flag("ortho_init", self._network["ortho_init"])
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
-        """Only for a first update. Later calls go on filling one rollout."""
-        if self.has_updated:
-            return {}
-        return Wait("n_steps", self.n_steps).shortened(budget, self.env, self.defaults, self.algorithm == "ppo")
+        return short_budgets.fitted_rollout(self.n_steps, budget) if self._gives_way("n_steps", budget) else {}
 
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
-        kernel.learner.rollout.size[0] = self.fitted_to(budget).get("n_steps", self.n_steps)
+        kernel.learner.rollout.give_way_to(budget if self._gives_way("n_steps", budget) else None)
         return super().fit(kernel, budget, step)
 
     def make_learner(self, random: Streams, minibatch: int, optimizer: Any) -> Learner:

@@ -13,7 +13,7 @@ from agents.core.kernel_agent import KernelAgent
 from agents.core.names import SB3_NAMES, name_of
 from agents.experiments.plan.job import Job, side_by_side
 from agents.experiments.plan.problem import Problem
-from agents.experiments.plan.settings import spell
+from agents.experiments.plan.settings import plain, spell
 from gym_bandits import checks
 
 SCORES = (
@@ -35,7 +35,7 @@ ONLINE_TAGS = (
     "rollout/ep_len_mean",
 )
 TRIES = (1, 8, 64)  # The k of each pass@k that is logged.
-EXACT_TAGS = ("exact/value", "exact/entropy", "exact/stuck", "exact/length", "exact/kl")
+EXACT_TAGS = ("exact/value", "exact/entropy", "exact/length", "exact/kl")
 TAGS = (*ONLINE_TAGS, *EXACT_TAGS, *(f"exact/pass@{k}" for k in TRIES))
 MOST_RUNS = 10_000_000
 MOST_AGENTS = 1000
@@ -131,8 +131,8 @@ class Experiment:
         problem, jobs = self.problem(may_import), []
         for entrant in self.agents:
             with naming(f"agent {entrant.label!r}"):
-                cls, arguments = loading.agent_class(entrant.agent, may_import), entrant.kwargs
-                arguments = arguments | loading.named_code(cls, arguments, may_import)
+                cls = loading.agent_class(entrant.agent, may_import)
+                arguments = cls.with_code(entrant.kwargs, may_import)
                 arguments |= loading.implied_arguments(entrant.agent, may_import)
                 runs = range(self.first_run, self.first_run + entrant.runs)
                 recorded = self.points, self.exact_points, self.score
@@ -140,21 +140,28 @@ class Experiment:
                 self._check(jobs[-1])
         return side_by_side(jobs, self.score, self.evaluation_episodes)
 
-    def resolved(self, jobs: list[Job]) -> "Experiment":
-        """A copy that spells out each agent's defaults."""
-        entrants = []
-        for entrant, job in zip(self.agents, jobs, strict=True):
+    def resolved(self, jobs: list[Job], record: "Experiment | None" = None) -> "Experiment":
+        """A copy that spells out the defaults of the agents that `jobs` are for, which are the last.
+
+        With the `record` of a folder, it spells them as that does, since an agent may have gained arguments since.
+        """
+        recorded = {entrant.label: entrant.kwargs for entrant in record.agents} if record else {}
+        entrants = list(self.agents[: -len(jobs)])
+        for entrant, job in zip(self.agents[-len(jobs) :], jobs, strict=True):
             known = job.template.hyperparameters.items()
             kwargs = {name: value for name, value in known if name in entrant.kwargs or _is_plain(value)}
             if "algorithm" in job.arguments.keys() - entrant.kwargs.keys():
                 del kwargs["algorithm"]
+            if (then := recorded.get(entrant.label)) is not None:
+                kwargs = {name: value for name, value in kwargs.items() if name in then | entrant.kwargs}
+                kwargs |= {name: value for name, value in entrant.kwargs.items() if plain(value) == then.get(name, ...)}
             entrants.append(replace(entrant, kwargs=kwargs))
         return replace(self, agents=entrants)
 
     def _check(self, job: Job) -> None:
         if isinstance(job.template, KernelAgent):
             kernel_state.stored(job.template.kernel)  # A kernel that does not fit the env is refused as it is built.
-        job.template.fitted_to(self.budget)
+        job.template.require_update_within(self.budget)
         if self.score == "final_value" and not job.exact_point_count:
             raise ValueError("score 'final_value' needs a model, action probabilities and exact_points above 0")
         if self.score == "optimal_action" and not job.problem.example.is_bandit:

@@ -14,7 +14,7 @@ from agents.experiments.plan.origins import VERSIONS
 from agents.experiments.plan.settings import plain
 from gym_bandits import checks
 
-FORMAT = 2
+FORMAT = 3
 FIGURES = Path(__file__).parents[1] / "figures"
 
 
@@ -27,9 +27,11 @@ def read(path: str | PathLike[str], **changes: Any) -> Experiment:
     """The experiment in a file, with `changes` in place of its own fields."""
     with naming(path):
         table = _decoded(_parsed(Path(path)))
-        if checks.integer("format", table.pop("format", FORMAT), 1, 10**9) > FORMAT:
+        version = checks.integer("format", table.pop("format", FORMAT), 1, 10**9)
+        if version > FORMAT:
             raise ValueError(f"its format is newer than this version's, {FORMAT}; upgrade")
         table.pop("versions", None)
+        _upgrade(table, version)
         table |= changes
         _require_keys(Experiment, table)
         if isinstance(table["agents"], list):
@@ -48,6 +50,18 @@ def as_table(experiment: Experiment) -> dict[str, Any]:
     # An agent's own count is written only where it differs, so that changing the experiment's has an effect.
     entrants = [replace(one, runs=None) if one.runs == experiment.runs else one for one in experiment.agents]
     return _given(experiment) | {"agents": list(map(_given, entrants))}
+
+
+def _upgrade(table: dict[str, Any], version: int) -> None:
+    """Before format 3, every advantage of GRPO's defaulted to one aggregate, and there was a curve of stuck runs."""
+    if isinstance(table.get("plot"), list):
+        table["plot"] = [tag for tag in table["plot"] if tag != "exact/stuck"]
+    for entry in table["agents"] if version < 3 and isinstance(table.get("agents"), list) else ():
+        match entry:
+            case {"agent": "grpo", "grid": {"aggregate": _}}:
+                pass
+            case {"agent": "grpo"} if isinstance(entry.setdefault("kwargs", {}), dict):
+                entry["kwargs"].setdefault("aggregate", "token")
 
 
 def _parsed(path: Path) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
-from agents.analysis import evaluation
+from agents.analysis.cut_values import work_of_a_value
 from agents.analysis.statistics import ENOUGH
 from agents.core import generators, kernel_state
 from agents.core.base import Agent
@@ -24,6 +24,8 @@ from gym_bandits.streams import Role, Streams, run_seeds
 
 _MOST_UNITS = 128
 _SAMPLED_RUNS = 20  # That keep their own curves. Fewer, where a curve has over 1,000 points.
+_EXACT_POINTS = 20
+MOST_DEFAULT_WORK = 10**8  # That a run's exact values may take unasked.
 _BLOCK_BYTES = 2**25
 _BLOCKS = (2, 32), (0.25, 8), (0.1, 4), (0.0025, 2), (0, 1)  # From so many seconds of work on, so many blocks.
 
@@ -60,7 +62,7 @@ class Job:
 
     @cached_property
     def step_seconds(self) -> float:
-        """A guess, from the plan alone, at what one step costs. It sizes the blocks and spaces the exact points."""
+        """A guess, from the plan alone, at what one step costs. It sizes the blocks."""
         if not self.is_compiled:
             return 1e-4
         weights = sum(network.parameters.size for network in networks(self.template.kernel))
@@ -95,19 +97,27 @@ class Job:
 
     @cached_property
     def exact_point_count(self) -> int:
-        """By default up to 50, as long as they cost well under the training, and at least the last."""
+        """By default 20, or only the last where the model is large."""
         example = self.problem.example
         if self.exact_points == 0 or not (example.mdp and self.template.gives_probabilities):
             return 0
-        if len(example.mdp.state) * (example.mdp.limit or 0) > MOST_WORK:
+        work = work_of_a_value(example.mdp)
+        if work > MOST_WORK:
             return 0
         if self.exact_points is not None:
             return self.exact_points
-        if not example.is_quick_to_value:
-            return int(self.score == "final_value")
-        training = self.likely_steps * self.step_seconds
-        share = 0.02 if example.is_bandit else 0.4  # A bandit's regret already tells the same story.
-        return max(20 if example.is_token_tree else 1, min(50, int(share * training / self._point_seconds)))
+        if work * _EXACT_POINTS <= MOST_DEFAULT_WORK:
+            return _EXACT_POINTS
+        return int(work <= MOST_DEFAULT_WORK or self.score == "final_value")
+
+    @cached_property
+    def solves_yardsticks(self) -> bool:
+        """Whether the model says what random and optimal play score."""
+        example = self.problem.example
+        if not example.mdp:
+            return False
+        is_quick = self.exact_points != 0 and work_of_a_value(example.mdp) <= MOST_DEFAULT_WORK
+        return example.is_bandit or is_quick or self.exact_point_count > 0
 
     @property
     def logs_responses(self) -> bool:
@@ -143,13 +153,6 @@ class Job:
         """A guess at the steps in a run."""
         return self.budget.amount * (20 if self.budget.in_episodes and not self.problem.example.is_bandit else 1)
 
-    @property
-    def _point_seconds(self) -> float:
-        """A guess at what one run's exact value costs."""
-        mdp: Any = self.problem.example.mdp
-        solving = 4e-10 * len(mdp.state) * mdp.limit if mdp.limit else 1e-4 + 1e-6 * len(mdp.state)
-        return float(solving * (2 if self.logs_responses else 1) + 4e-8 * mdp.observation_count * mdp.action_count)
-
 
 def side_by_side(jobs: list[Job], score: str | None, evaluation_episodes: int | None) -> list[Job]:
     """The jobs of one experiment, recording what their table and plots need."""
@@ -159,14 +162,7 @@ def side_by_side(jobs: list[Job], score: str | None, evaluation_episodes: int | 
     shared = {"score": score, "evaluates": evaluates, "evaluation_episodes": evaluation_episodes}
     single_runs = max((len(job.runs) for job in jobs if len(job.runs) < ENOUGH), default=1)
     single_runs = max(single_runs, min(_SAMPLED_RUNS, _SAMPLED_RUNS * 1000 // jobs[0].points))
-    most = max(job.exact_point_count for job in jobs)
-
-    def exact_points(job: Job) -> int:
-        """As many as a slower agent gets, if that is quick, so that their curves overlay."""
-        is_quick = job.exact_point_count and most * job._point_seconds * len(job.runs) < 2
-        return most if is_quick else job.exact_point_count
-
-    return [job.changed(**shared, single_runs=single_runs, exact_points=exact_points(job)) for job in jobs]
+    return [job.changed(**shared, single_runs=single_runs) for job in jobs]
 
 
 def _natural_score(jobs: list[Job]) -> str:
@@ -174,5 +170,4 @@ def _natural_score(jobs: list[Job]) -> str:
     example = jobs[0].problem.example
     if example.is_bandit:
         return "mean_reward"
-    is_exact = all(job.exact_point_count for job in jobs) and evaluation.is_bounded(example.mdp)
-    return "final_value" if is_exact else "evaluated_return"
+    return "final_value" if all(job.exact_point_count for job in jobs) else "evaluated_return"

@@ -1,9 +1,13 @@
 """What produced a piece of work. It is stored with the work, which is then never mixed or relabelled."""
 
+import functools
 import json
+import sys
 from collections.abc import Iterator
 from importlib import metadata
 from typing import Any, NamedTuple
+
+from gymnasium.envs.registration import EnvSpec
 
 from agents.core import making
 from agents.experiments.plan import digests
@@ -28,6 +32,7 @@ _SHAPING = (
     "exact_points",
     "evaluation_episodes",
 )
+_VOUCHED_FOR = {*making.PACKAGES, "gymnasium", "numpy", "stable_baselines3", "torch", *sys.stdlib_module_names}
 _ONLY_SHOWING = ("/cli/", "/report/", "/results/", "/progress.py")
 SOURCES_AT_IMPORT = digests.of_our_files()  # After an edit, this process holds code that the files no longer describe.
 
@@ -42,11 +47,6 @@ class Origin(NamedTuple):
     def of(cls, experiment: Experiment, entrant: Entrant, job: Job) -> "Origin":
         return cls(planned(experiment, entrant), code_of(job), job.settings, job.score)
 
-    def without_state(self, job: Job) -> "Origin":
-        """Without variables that the work itself has changed, such as a counter of calls."""
-        present = code_of(job)
-        return self._replace(code={name: digest for name, digest in self.code.items() if present.get(name) == digest})
-
 
 def planned(experiment: Experiment, entrant: Entrant) -> dict[str, str]:
     shared = {name: getattr(experiment, name) for name in _SHAPING}
@@ -60,18 +60,28 @@ def named(values: dict[str, Any]) -> dict[str, str]:
 
 
 def code_of(job: Job) -> dict[str, str]:
-    problem = job.problem
-    arguments = _leaves({"kwargs": job.arguments, "env_kwargs": problem.arguments})
-    layers = [*inspection.wrappers(problem.example.env), problem.example.env.unwrapped]
-    users = digests.of_code(
-        **{name: value for name, value in arguments if _goes_by_name(value)},
-        **{"the agent's class": job.agent_class, "the env's function": making.creator_of(problem.source)},
-        **{"the env's classes": [type(layer) for layer in layers]},
-        **{"the env's registration": [getattr(problem.source, name, None) for name in ("kwargs", "max_episode_steps")]},
+    source = job.problem.source
+    registration = [source.kwargs, source.max_episode_steps] if isinstance(source, EnvSpec) else None
+    return (
+        {f"the version of {name}": version for name, version in VERSIONS.items()}
+        | named({"the env's registration": registration})
+        | {f"the module {name}": digest for name, digest in digests.of_modules(_other_modules(job)).items()}
+        | {file: digest for file, digest in SOURCES_AT_IMPORT.items() if not any(s in file for s in _ONLY_SHOWING)}
     )
-    model = {"what the env does": problem.conduct} if not problem.is_shipped and problem.conduct else {}
-    ours = {file: digest for file, digest in SOURCES_AT_IMPORT.items() if not any(s in file for s in _ONLY_SHOWING)}
-    return {f"the version of {name}": version for name, version in VERSIONS.items()} | users | model | ours
+
+
+def is_fully_described(job: Job) -> bool:
+    """Whether versions and plain settings say all that a run does. Other code can read anything, such as a file."""
+    source = job.problem.source
+    has_plain_id = isinstance(source, EnvSpec) and not source.additional_wrappers
+    return has_plain_id and not _other_modules(job) and not objects_given(job)
+
+
+def objects_given(job: Job) -> list[Any]:
+    """The arguments of which a file holds only the name, such as functions."""
+    source = job.problem.source
+    given = [job.arguments, job.problem.arguments, source.kwargs if isinstance(source, EnvSpec) else {}]
+    return list(_objects_in(given))
 
 
 def differences(stored: dict[str, str], present: dict[str, str]) -> list[str]:
@@ -85,11 +95,24 @@ def edits(stored: dict[str, str], present: dict[str, str]) -> list[str]:
     return [f"{name} has changed" for name, digest in stored.items() if present.get(name, digest) != digest]
 
 
-def _goes_by_name(value: Any) -> bool:
-    """Whether a file holds only the name of this argument, as of a function."""
-    if isinstance(value, list | tuple):
-        return any(map(_goes_by_name, value))
-    return not isinstance(value, str | FiniteMDP) and isinstance(plain(value), str)
+def _objects_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _objects_in(item)
+    elif not isinstance(value, str | FiniteMDP) and isinstance(plain(value), str):
+        yield value
+
+
+def _other_modules(job: Job) -> list[str]:
+    """Those that define the agent, the env and their arguments, except where a version stands for them."""
+    env = job.problem.example.env
+    things = [job.agent_class, making.creator_of(job.problem.source), *inspection.wrappers(env), env.unwrapped]
+    modules: list[str] = []
+    for thing in [*things, *objects_given(job)]:
+        thing = thing.func if isinstance(thing, functools.partial) else thing
+        classes = (thing if isinstance(thing, type) else type(thing)).__mro__
+        modules += [str(getattr(one, "__module__", "builtins")) for one in (thing, *classes)]
+    return [name for name in dict.fromkeys(modules) if name.partition(".")[0] not in _VOUCHED_FOR]
 
 
 def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

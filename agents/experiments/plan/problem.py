@@ -1,24 +1,30 @@
 """An experiment's env: how to make it for each run, and what is known about it."""
 
 import inspect
+import io
+import pickle
+import random
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
+import cloudpickle
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from agents.analysis.cut_values import value_within
 from agents.core import generators, making, stepping
 from agents.core.names import name_of
 from agents.experiments.plan import digests
 from gym_bandits import exact, inspection
 from gym_bandits.envs import BanditEnv, KernelEnv, TokenTreeEnv
+from gym_bandits.exact.answers import visits
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
 from gym_bandits.streams import Role, Streams, run_seeds
 
-MOST_DEFAULT_WORK = 10**8  # Outcomes × time limit, up to which every run gets an exact value unasked.
 _PROBE_STEPS = 300
 _DRAWS = 8  # Envs that a user's function makes, to see whether they differ.
 
@@ -73,23 +79,14 @@ class Problem:
         """Whether a run's env can be made again. It cannot if it comes from a generator that nobody can seed."""
         if self.is_shipped:
             return True
-        first = Instance(self.make(0)).digest()
-        is_built_alike = all(
-            Instance(self.make(0)).digest() == first for _ in range(1, _DRAWS if self._is_small else 2)
-        )
+        first = Instance(self.make(0)).contents()
+        others = (Instance(self.make(0)).contents() for _ in range(1, _DRAWS if self._is_small else 2))
+        if first and all(other == first for other in others):
+            return True
         # Without a model, what differs may be no part of the problem, as a monitor's starting time is not.
-        return is_built_alike or (not self.example.mdp and bool(self.conduct))
-
-    @cached_property
-    def conduct(self) -> str:
-        """A digest of the first run's model, or of a short seeded play of its env. Empty if that does not repeat."""
-        first = Instance(self.make(0))
-        if first.mdp:
-            return first.model_digest if self.repeats else ""
-        if self.is_one_env:  # Playing it here would disturb it.
-            return ""
-        second = Instance(self.make(0))
-        return digest if (digest := first.probe()) == second.probe() else ""
+        if self.example.mdp:
+            return False
+        return self.is_one_env or Instance(self.make(0)).probe() == Instance(self.make(0)).probe()
 
     @cached_property
     def is_one_env(self) -> bool:
@@ -106,7 +103,7 @@ class Problem:
     @property
     def varies(self) -> bool:
         """Whether runs face different problems, so that means over different runs cannot be compared."""
-        return self.numbered or bool(getattr(self.example.env.unwrapped, "drift", 0)) or not self.example_serves_all
+        return self.numbered or inspection.drifts(self.example.env) or not self.example_serves_all
 
     def __reduce__(self) -> Any:
         known = {"repeats": self.repeats, "example_serves_all": self.example_serves_all}
@@ -122,13 +119,13 @@ class Problem:
     def _generators(self, run: int) -> generators.State:
         return generators.seeded(self.run_seed(run), Role.PROBLEM)
 
-    def _drawn_in_making(self, run: int) -> set[str]:
+    def _drawn_in_making(self, run: int) -> set[bytes]:
         """The state of each global generator that the maker drew from. If it seeds one, that never varies."""
         state = self._generators(run)
-        before = set(map(digests.of_data, state.values()))
+        before = set(map(pickle.dumps, state.values()))
         with generators.installed(state):
             self._make(run)
-        return set(map(digests.of_data, state.values())) - before
+        return set(map(pickle.dumps, state.values())) - before
 
 
 @dataclass(frozen=True)
@@ -136,6 +133,7 @@ class Instance:
     """One env, and what can be read from it."""
 
     env: Env
+    _yardsticks: dict[int, dict[str, float]] = field(default_factory=dict)  # By where episodes are cut.
 
     @cached_property
     def compiled(self) -> KernelEnv | None:
@@ -155,28 +153,41 @@ class Instance:
     def is_token_tree(self) -> bool:
         return isinstance(self.env.unwrapped, TokenTreeEnv) and bool(self.mdp)
 
-    def best_value(self, kernel: Any) -> Any:
-        """The best return of each run in a block of this env, where that is known and constant."""
-        if isinstance(core := self.env.unwrapped, BanditEnv):
-            return None if core.drift or not self.mdp else kernel.best.mean(1)
-        return self._best_value
-
-    @property
-    def is_quick_to_value(self) -> bool:
-        return bool(self.mdp and len(self.mdp.state) * (self.mdp.limit or 1000) <= MOST_DEFAULT_WORK)
+    def yardsticks(self, kernel: Any, cut: int) -> dict[str, Any]:
+        """The `random_value` and, where it is constant, the `best_value` of each run in a block of this env's model."""
+        if isinstance(self.env.unwrapped, BanditEnv):
+            best = {} if inspection.drifts(self.env) else {"best_value": kernel.best.mean(1)}
+            return best | {"random_value": kernel.means.mean((1, 2))}
+        mdp: Any = self.mdp
+        uniform = np.full((mdp.observation_count, mdp.action_count), 1 / mdp.action_count)
+        if cut not in self._yardsticks:
+            best = {}
+            with suppress(ValueError):  # Too large to solve.
+                best["best_value"] = exact.best_value(mdp if mdp.limit else mdp.replace(limit=cut))
+            self._yardsticks[cut] = best | {"random_value": float(value_within(mdp, uniform, cut))}
+        if self.is_token_tree:  # Each run has right answers of its own.
+            taken = visits(mdp, uniform)[:, None] * uniform
+            return self._yardsticks[cut] | {"random_value": (taken * kernel.right).sum((1, 2))}
+        return self._yardsticks[cut]
 
     @cached_property
     def model_digest(self) -> str:
         return digests.of_data(self.mdp)
 
-    def digest(self) -> str:
-        """Of all that could set one fresh env apart from another."""
+    def contents(self) -> str | bytes | None:
+        """Equal for two fresh envs only if they are alike. None for an env that cannot be pickled."""
         if self.mdp:
             return self.model_digest
         kernel = self.compiled and self.compiled.make_kernel(Streams.seeded(0, Role.ENV))
-        return digests.of_data((self.env, kernel))
+        buffer = io.BytesIO()
+        with suppress(Exception):  # Pickling runs the env's own code, which may raise anything.
+            # Gymnasium's `EzPickle` would give only the constructor's arguments, so the attributes go as well.
+            _WithoutGenerators(buffer).dump((self.env, vars(self.env.unwrapped), kernel))
+            return buffer.getvalue()
+        return None
 
-    def probe(self) -> str:
+    def probe(self) -> bytes:
+        """What a short, seeded play shows."""
         seen: list[Any] = []
         # An env that refuses a random action is known by what it did before.
         with generators.installed(generators.seeded(0)), suppress(Exception), self.env:
@@ -185,10 +196,11 @@ class Instance:
             for _ in range(_PROBE_STEPS):
                 seen.append(step := stepping.step(self.env, self.env.action_space.sample())[:4])
                 seen += [stepping.reset(self.env)] if any(step[2:]) else []
-        return digests.of_data(seen)
+        return bytes(cloudpickle.dumps(seen))
 
-    @cached_property
-    def _best_value(self) -> float | None:
-        with suppress(ValueError):  # Unbounded, or too large to solve.
-            return exact.best_value(self.mdp) if self.mdp else None
-        return None
+
+class _WithoutGenerators(cloudpickle.Pickler):  # type: ignore[misc]
+    """An env's generator is its noise, and not its problem."""
+
+    def persistent_id(self, value: Any) -> str | None:
+        return "generator" if isinstance(value, np.random.Generator | np.random.RandomState | random.Random) else None

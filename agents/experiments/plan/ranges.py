@@ -1,79 +1,109 @@
-"""The standard grids that `tuned=True` searches. Each has the same number of settings."""
+"""What `tuned=True` searches for each agent, and between which values it starts."""
 
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from agents.core.budget import Budget
 from agents.core.names import AGENTS, is_sb3s, name_of
 
-SHAPE = 7, 5  # Values of an agent's first and second argument. With only one to vary, it gets all 35.
-
 
 class Axis(NamedTuple):
-    """Values in equal ratios from `low` to `high`. Counts are powers of two."""
+    """An argument on a scale of ratios, with `low` at place 0 and `high` at 1. A search may go on to its bounds."""
 
     name: str
     low: float
     high: float
+    least: float = 1e-12
+    most: float = 1e12
     is_count: bool = False
 
-    def values(self, count: int) -> list[Any]:
-        values = np.geomspace(self.low, self.high, count).tolist()
-        rounded = [2 ** round(math.log2(value)) if self.is_count else float(f"{value:.2g}") for value in values]
-        return list(dict.fromkeys(rounded))
+    @classmethod
+    def of_counts(cls, name: str, low: int, high: int, least: int, most: int) -> "Axis":
+        most = max(most, least + 1)
+        high = min(high, most)
+        return cls(name, max(least, min(low, high // 2)), high, least, most, is_count=True)
+
+    def at(self, place: float) -> float:
+        value = min(max(self.low * (self.high / self.low) ** place, self.least), self.most)
+        if self.is_count:  # A power of two divides into whole minibatches.
+            return min(max(2 ** round(math.log2(value)), self.least), self.most)
+        return float(f"{value:.2g}")
+
+    def place(self, value: float) -> float:
+        return math.log(value / self.low) / math.log(self.high / self.low)
 
 
-def standard_grid(agent: Any, given: dict[str, Any], budget: Budget) -> dict[str, list[Any]]:
-    """For an agent built with the `given` arguments, which stay fixed. A subclass has the grid of its base."""
+class Space(NamedTuple):
+    """The settings of one optimiser."""
+
+    axes: list[Axis]
+    fixed: dict[str, Any] = {}  # noqa: RUF012
+
+
+def spaces_for(agent: Any, given: dict[str, Any], budget: Budget) -> list[Space]:
+    """For an agent built with the `given` arguments, which stay fixed. A subclass has those of its base."""
     accepted = type(agent).accepted_arguments()
-    axes = [axis for axis in _axes(agent, budget) if axis.name not in given and axis.name in (accepted or [axis.name])]
-    counts = SHAPE if len(axes) == 2 else [SHAPE[0] * SHAPE[1]]
-    grid = {axis.name: axis.values(count) for axis, count in zip(axes, counts, strict=False)}
-    if "step_size" in grid and "optimizer" in accepted and "optimizer" not in given:
-        grid["optimizer"] = [agent.optimizer]  # A step size alone would ask for plain ascent.
-    return grid
+
+    def is_free(name: str) -> bool:
+        return name not in given and (name in accepted or not accepted)
+
+    spaces = _spaces(agent, budget)
+    if "step_size" in given or not all(is_free(name) for space in spaces for name in space.fixed):
+        spaces = [spaces[0]._replace(fixed={})]  # The optimiser is settled, and the first space is for it.
+    spaces = [space._replace(axes=[axis for axis in space.axes if is_free(axis.name)]) for space in spaces]
+    return [space for space in spaces if space.axes]
 
 
-def _axes(agent: Any, budget: Budget) -> list[Axis]:
-    rollout = min(2048, max(2, 2 ** (budget.amount.bit_length() - 3)))  # The longest leaves time for four updates.
+def _spaces(agent: Any, budget: Budget) -> list[Space]:
+    quarter = 2 ** max(1, budget.amount.bit_length() - 3)  # The longest rollout leaves time for four updates.
     match _family(agent):
         case "gradient-bandit":
-            return [Axis("step_size", 1e-4, 30)]
+            return [Space([Axis("step_size", 1e-3, 10)])]
         case "epsilon-greedy":
-            return [Axis("epsilon", 1e-4, 1)]
+            return [Space([Axis("epsilon", 1e-3, 1, most=1)])]
         case "ucb":
-            return [Axis("c", 0.01, 1000)]
-        case "thompson":
-            return [Axis("noise", 0.003, 300)] if agent.posterior == "gaussian" else []
+            return [Space([Axis("c", 0.03, 100)])]
+        case "thompson" if agent.posterior == "gaussian":
+            return [Space([Axis("noise", 0.01, 100)])]
         case "exact-gradient":
-            return [Axis("step_size", 1e-4, 1e4)]
+            return [Space([Axis("step_size", 1e-3, 1e3)])]
         case "actor-critic" if agent.policy == "mlp":
-            return [Axis("step_size", 1e-5, 0.01), Axis("value_step_size", 3e-4, 0.1)]
+            return [Space([Axis("step_size", 1e-5, 0.01), Axis("value_step_size", 1e-3, 0.1, most=1)])]
         case "actor-critic":
-            return [Axis("step_size", 0.01, 100), Axis("value_step_size", 0.001, 1)]
+            return [Space([Axis("step_size", 0.01, 30), Axis("value_step_size", 0.005, 0.5, most=1)])]
         case "reinforce":
-            step = Axis("step_size", 1e-3, 1) if agent.optimizer != "sgd" else Axis("step_size", 1e-5, 10)
+            steps = {"sgd": Axis("step_size", 1e-4, 10), "adam": Axis("step_size", 2e-3, 0.5)}
             if agent.policy == "mlp":
-                return [step, Axis("episodes_per_update", 1 + (agent.baseline == "leave_one_out"), 32, is_count=True)]
-            return [step, Axis("value_step_size", 3e-4, 1)] if agent.baseline == "value" else [step]
-        case "q-learning" | "sarsa":
-            return [Axis("step_size", 0.01, 1), Axis("epsilon", 0.02, 0.8)]
+                fewest = 2 if agent.baseline == "leave_one_out" else 1
+                return _by_optimizer(agent, steps, [Axis.of_counts("episodes_per_update", 1, 8, fewest, 128)])
+            critic = [Axis("value_step_size", 0.01, 0.2, most=1)] if agent.baseline == "value" else []
+            return _by_optimizer(agent, steps, critic)
         case "grpo":
-            return [Axis("step_size", 1e-4, 3) if agent.optimizer != "sgd" else Axis("step_size", 1e-3, 1000)]
+            return _by_optimizer(agent, {"sgd": Axis("step_size", 0.03, 100), "adam": Axis("step_size", 3e-3, 1)}, [])
+        case "q-learning" | "sarsa":
+            return [Space([Axis("step_size", 0.01, 1, most=1), Axis("epsilon", 0.02, 0.8, most=1)])]
         case "ppo":
-            shortest = min(rollout, max(4, rollout / 128))
-            return [Axis("learning_rate", 2e-5, 0.1), Axis("n_steps", shortest, rollout, is_count=True)]
+            return [Space([Axis("learning_rate", 3e-5, 0.03), Axis.of_counts("n_steps", 8, 512, 2, quarter)])]
         case "a2c":
-            return [Axis("learning_rate", 1e-4, 0.1), Axis("n_steps", 2, min(rollout, 128), is_count=True)]
+            axes = [Axis("learning_rate", 2e-4, 0.02), Axis.of_counts("n_steps", 2, 64, 2, quarter)]
+            return [Space(axes, {"use_rms_prop": uses}) for uses in (True, False)]
         case "dqn":
-            return [Axis("learning_rate", 1e-4, 0.1), Axis("target_update_interval", 4, 8192, is_count=True)]
-    return [Axis("learning_rate", 1e-5, 0.1)] if is_sb3s(type(getattr(agent, "model", None))) else []
+            interval = Axis.of_counts("target_update_interval", 16, 4096, 1, 2**20)
+            return [Space([Axis("learning_rate", 1e-4, 0.1), interval])]
+    return [Space([Axis("learning_rate", 1e-5, 0.1)] if is_sb3s(type(_model_of(agent))) else [])]
+
+
+def _by_optimizer(agent: Any, steps: dict[str, Axis], others: list[Axis]) -> list[Space]:
+    """The agent's own optimiser, and then plain ascent."""
+    names = dict.fromkeys([agent.optimizer, "sgd"])
+    return [Space([steps.get(name, steps["adam"]), *others], {"optimizer": name}) for name in names]
+
+
+def _model_of(agent: Any) -> Any:
+    return agent.model if "ppo" in map(name_of, type(agent).__mro__) else None  # That is the name of `SB3Agent`.
 
 
 def _family(agent: Any) -> str:
-    """A twin has the grid of the real thing."""
-    real = type(agent.model).__mro__ if hasattr(agent, "model") and is_sb3s(type(agent.model)) else ()
-    names = [getattr(agent, "algorithm", None), *map(name_of, real or type(agent).__mro__)]
-    return next((name for name in names if isinstance(name, str) and name in AGENTS), "")
+    """A twin has the ranges of the real thing."""
+    names = map(name_of, type(_model_of(agent) or agent).__mro__)
+    return next((name for name in names if name in AGENTS), "").removeprefix("fast-")

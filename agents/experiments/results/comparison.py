@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from agents.experiments.plan.experiment import Experiment
-from agents.experiments.results import summary
+from agents.experiments.results import screens, summary
 from agents.experiments.results.result import Result
-from agents.report.tables import Printable, Table
+from agents.report.tables import Detailed, Table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison(Printable, Mapping[str, Result]):
+class Comparison(Detailed, Mapping[str, Result]):
     """Results by label. `failures` holds the error of each agent that has none."""
 
     experiment: Experiment
@@ -39,7 +39,7 @@ class Comparison(Printable, Mapping[str, Result]):
         return summary.score_of([*self.values()])
 
     def groups(self) -> list[list[Result]]:
-        """Sets of results that may stand side by side. The first has every agent, on the problems that all met."""
+        """Sets of results on the same problems. The first is the one that the table and the plots show."""
         return summary.groups([*self.values()])
 
     def rows(self) -> list[list[dict[str, Any]]]:
@@ -75,4 +75,7 @@ class Comparison(Printable, Mapping[str, Result]):
         return panels.plot_scores([*self.values()], ax)
 
     def tables(self) -> list[Table]:
-        return summary.tables([*self.values()], self.failures)
+        return [screens.brief([*self.values()], self.failures)]
+
+    def detailed_tables(self) -> list[Table]:
+        return screens.detailed([*self.values()], self.failures)

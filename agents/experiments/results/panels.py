@@ -7,10 +7,11 @@ import numpy as np
 
 from agents.analysis.statistics import ENOUGH, Range
 from agents.core.names import name_of
-from agents.experiments.plan.experiment import TRIES
+from agents.experiments.plan.experiment import TRIES, Experiment
 from agents.experiments.results import summary
 from agents.experiments.results.runs import Runs
-from agents.report import plots
+from agents.experiments.results.twins import pairs_in
+from agents.report import colours, plots
 from gym_bandits import checks
 from gym_bandits.checks import Array
 
@@ -25,7 +26,6 @@ AXIS_LABELS = {
     "rollout/ep_len_mean": "episode length, last 100",
     "exact/value": "exact value of the policy",
     "exact/entropy": "entropy of the policy (nats)",
-    "exact/stuck": "runs at −inf",
     "exact/length": "mean length of an episode",
     "exact/kl": "KL from the first policy (nats)",
 } | {f"exact/pass@{k}": f"pass@{k}" for k in TRIES}
@@ -34,9 +34,11 @@ AXIS_LABELS = {
 def plot(results: Sequence[Runs], tag: str | None, ax: Any) -> Any:
     group = summary.groups(results)[0]
     known = dict.fromkeys(name for result in group for name in result.tags)
-    tag = main_tags(results)[0] if tag is None else checks.choice("tag", tag, [*known, "score"])
+    tag = main_tags(group)[0] if tag is None else checks.choice("tag", tag, [*known, "score"])
     return plots.draw(
-        plots.axes(ax), _ranking(group) if tag == "score" else _panel(group, tag, {}), legend=tag != "score"
+        plots.axes(ax),
+        _ranking(group) if tag == "score" else _panel(group, tag, _reals_over(results)),
+        legend=tag != "score",
     )
 
 
@@ -50,39 +52,40 @@ def plot_runs(result: Runs, tag: str | None, ax: Any) -> Any:
 
 
 def plot_scores(results: Sequence[Runs], ax: Any) -> Any:
-    return plots.draw(plots.new_axes(ax), _spread(results))
+    return plots.draw(plots.new_axes(ax), _spread(summary.groups(results)[0]))
 
 
 def scores_png(results: Sequence[Runs]) -> bytes:
-    experiment, size = results[0].experiment, (8, min(60, 1.6 + 0.75 * len(results)))
-    return plots.grid_png([("", [_spread(results)])], experiment.title or name_of(experiment.env), size)
+    experiment, group = results[0].experiment, summary.groups(results)[0]
+    size = 8, min(60, 1.6 + 0.75 * len(group))
+    return plots.grid_png([("", [_spread(group)])], experiment.title or name_of(experiment.env), size)
 
 
 def curves_png(results: Sequence[Runs]) -> bytes:
-    """A few runs of real SB3 are drawn over their twin's band, and leave the others to show all their runs."""
-    experiment, reals = results[0].experiment, summary.reals_by_twin(results)
-    drawn = without_reals(results)
+    """A row of panels for each set of problems."""
+    experiment, groups, reals = results[0].experiment, summary.groups(results), _reals_over(results)
+    tags = main_tags(groups[0])
     rows = [
         (
             _caption(group, bool(reals)),
-            [_ranking(group) if tag == "score" else _panel(group, tag, reals) for tag in main_tags(drawn)],
+            [_ranking(group) if tag == "score" else _panel(group, tag, reals) for tag in tags],
         )
-        for group in summary.groups(drawn)
+        for group in groups
     ]
     return plots.grid_png(rows, experiment.title or name_of(experiment.env))
 
 
-def without_reals(results: Sequence[summary.SomeRuns]) -> list[summary.SomeRuns]:
-    """Leaving out the few runs of real SB3 that a twin speaks for."""
-    reals = summary.reals_by_twin(results).values()
-    return [result for result in results if not any(result is real for real in reals)]
+def colours_in(experiment: Experiment) -> dict[str, str]:
+    """By label."""
+    names = [name_of(entrant.agent) for entrant in experiment.agents]
+    return dict(zip([entrant.label for entrant in experiment.agents], colours.of_agents(names), strict=True))
 
 
 def main_tags(results: Sequence[Runs]) -> list[str]:
     experiment = results[0].experiment
     curves = {tag: rows for result in results for tag, rows in result.outcome.curves.items()}
     returns = "online/return" if experiment.budget.in_episodes else "rollout/ep_rew_mean"
-    usual = [returns, "exact/value", "exact/stuck" if any(map(_was_stuck, results)) else "exact/entropy"]
+    usual = [returns, "exact/value", "exact/entropy"]
     if "exact/pass@1" in curves:
         usual = ["exact/pass@1", f"exact/pass@{TRIES[-1]}", "exact/length"]
     if "online/regret" in curves:
@@ -94,52 +97,54 @@ def main_tags(results: Sequence[Runs]) -> list[str]:
     return chosen or [tag for tag in usual if tag in curves and curves[tag].shape[1] > 1] or ["online/reward"]
 
 
-def _style(result: Runs) -> int:
-    return [entrant.label for entrant in result.experiment.agents].index(result.label)
+def _reals_over(results: Sequence[Runs]) -> dict[str, Runs]:
+    """By a twin's label: the runs of real SB3 to draw over its mean. That needs every run to face one problem."""
+    pairs = [pair for pair in pairs_in(results) if pair.twin_speaks and len(pair.twin.segments) == 1]
+    return {pair.twin.label: pair.real for pair in pairs if pair.real.outcome.singles}
 
 
 def _spread(results: Sequence[Runs]) -> plots.Spread:
-    score = summary.score_of(results)
-    rows = [plots.Scores(result.shown_label, _style(result), result.scores(score)) for result in results]
+    score, colour = summary.score_of(results), colours_in(results[0].experiment)
+    rows = [plots.Scores(result.shown_label, colour[result.label], result.scores(score)) for result in results]
     return plots.Spread(rows, f"{score.replace('_', ' ')} of each run")
 
 
 def _ranking(group: Sequence[Runs]) -> plots.Ranking:
     """Each agent's paired difference from the highest, which is far surer than either's own mean."""
-    [rows], score = summary.rows(group), summary.score_of(group).replace("_", " ")
-    bars = []
+    score, colour, bars = summary.score_of(group), colours_in(group[0].experiment), []
+    rows, score = summary.ranked_rows(group, score), score.replace("_", " ")
     for result, row in zip(group, rows, strict=True):
         label, gap = f"{result.shown_label}: {row['mean'].value:.4g}", row["difference"]
-        bars.append(plots.Bar(label, _style(result), gap.value, gap.low, gap.high, isinstance(gap, Range)))
+        bars.append(plots.Bar(label, colour[result.label], gap.value, gap.low, gap.high, isinstance(gap, Range)))
     return plots.Ranking(sorted(bars, key=lambda bar: bar.value), f"{score}, less that of the highest")
 
 
 def _panel(group: Sequence[Runs], tag: str, reals: dict[str, Runs]) -> plots.Panel:
     experiment, lines = group[0].experiment, []
+    colour = colours_in(experiment)
     for result in (result for result in group if tag in result.tags):
-        lines.append(_line(result, tag))
+        lines.append(_line(result, tag, colour[result.label]))
         if (real := reals.get(result.label)) and tag in real.tags:
             label, nothing = f"{real.shown_label}: real SB3's runs", np.empty(0)
-            lines.append(plots.Line(label, _style(result), nothing, nothing, None, _singles(real, tag)))
+            lines.append(plots.Line(label, colour[real.label], nothing, nothing, None, _singles(real, tag)))
     is_return = tag in ("exact/value", "online/return", "rollout/ep_rew_mean")
     has_optimum = is_return or (tag == "online/reward" and "regret" in group[0].per_run)
     optima = [result.per_run["best_value"].mean() for result in group if has_optimum and "best_value" in result.per_run]
-    left_out = ", without runs at −inf" if tag == "exact/value" and any(map(_was_stuck, group)) else ""
     return plots.Panel(
         lines=lines,
         xlabel=experiment.budget.unit,
-        ylabel=AXIS_LABELS[tag] + left_out,
+        ylabel=AXIS_LABELS.get(tag, tag),
         optimum=next((optimum for optimum in optima if np.isfinite(optimum)), None),
-        is_share=tag in ("online/optimal_action", "online/truncated", "exact/stuck"),
+        is_share=tag in ("online/optimal_action", "online/truncated"),
         top=1.02 if tag == "online/optimal_action" else None,
     )
 
 
-def _line(result: Runs, tag: str) -> plots.Line:
+def _line(result: Runs, tag: str, colour: str) -> plots.Line:
     """Few runs are drawn one by one, since no band would be true to them."""
     x, mean, low, high = result.curve(tag)
     band, runs = (low, high) if result.runs >= ENOUGH else None, _singles(result, tag) if _shows_runs(result) else []
-    return plots.Line(result.shown_label, _style(result), x, mean, band, runs)
+    return plots.Line(result.shown_label, colour, x, mean, band, runs)
 
 
 def _singles(result: Runs, tag: str) -> list[Array]:
@@ -158,10 +163,6 @@ def _caption(group: Sequence[Runs], has_reals: bool) -> str:
     return "; ".join(
         [f"mean of {' or '.join(f'{runs:,}' for runs in counts)} runs", *kinds, *["dashed: real SB3"] * has_reals]
     )
-
-
-def _was_stuck(result: Runs) -> bool:
-    return "exact/stuck" in result.tags and bool(result.curve("exact/stuck").mean.any())
 
 
 def _shows_runs(result: Runs) -> bool:

@@ -10,16 +10,18 @@ from agents.core.base import Agent
 from agents.core.names import name_of
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
-from agents.experiments.results import summary
+from agents.experiments.results import screens, summary
 from agents.experiments.results.runs import Runs
 from agents.experiments.run import playing
-from agents.report.tables import Printable, Table
+from agents.report.tables import Detailed, Table
 from gym_bandits import checks
 from gym_bandits.inspection import Env
 
+_REPLAYED = ("steps", "episodes", "mean_reward", "late_reward", "final_value", "evaluated_return")
+
 
 @dataclass(frozen=True, repr=False)
-class Result(Runs, Printable):
+class Result(Runs, Detailed):
     job: Callable[[], Job]  # Built on demand, so that a folder opens without the code that made it.
     folder: Path | None = None
 
@@ -29,11 +31,14 @@ class Result(Runs, Printable):
         The first is kept, and the others are played again.
         """
         run = checks.integer("run", run, 0, self.runs - 1)
+        spare = {} if self.experiment.source else self.entrant.kwargs  # A file has only the names of its functions.
         if not run and (saved := self.outcome.saved_agent()):
-            return loading.from_bytes(saved, self.first_env() if env is None else env)
-        figures = {name: values[run] for name, values in self.per_run.items()}
+            return loading.from_bytes(saved, self.first_env() if env is None else env, spare)
+        figures = {name: self.per_run[name][run] for name in _REPLAYED if name in self.per_run}
+        if not self.origin.score:  # Format 1 counted exploration in it.
+            figures.pop("final_value", None)
         agent = playing.replay(self.job(), self.outcome.runs[run], figures)
-        return agent if env is None else loading.from_bytes(agent.to_bytes(), env)
+        return agent if env is None else loading.from_bytes(agent.to_bytes(), env, spare)
 
     def frame(self) -> Any:
         """A pandas DataFrame with a row for each run."""
@@ -56,7 +61,10 @@ class Result(Runs, Printable):
         return panels.plot_scores([self], ax)
 
     def tables(self) -> list[Table]:
-        return summary.tables([self], {})
+        return [screens.brief([self], {})]
+
+    def detailed_tables(self) -> list[Table]:
+        return screens.detailed([self], {})
 
     def first_env(self) -> Env:
         if self.outcome.env:

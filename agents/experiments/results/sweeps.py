@@ -1,24 +1,25 @@
-"""Sweeps: pick each agent's best setting on one set of runs, and score it on fresh ones."""
+"""Sweeps: each agent's best setting is picked on one set of runs, and scored on fresh ones."""
 
-from contextlib import suppress
+import json
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from agents.analysis import statistics
-from agents.analysis.statistics import ENOUGH, Estimate
-from agents.core.names import TWINS, name_of
-from agents.experiments.plan import grids
-from agents.experiments.plan.experiment import Entrant, Experiment
-from agents.experiments.plan.settings import spell
+from agents.core.files import write_atomically
+from agents.core.names import name_of
+from agents.experiments.plan.experiment import Experiment
+from agents.experiments.plan.search import Trials, concluded
+from agents.experiments.plan.settings import plain, spell
+from agents.experiments.plan.strategies import Grid
+from agents.experiments.results import summary
 from agents.experiments.results.comparison import Comparison
-from agents.experiments.results.result import Result
-from agents.report import tables
+from agents.report.tables import Table, describe
 
-FIRST_SEARCH_RUN = 10**6
-
-Trial = tuple[dict[str, Any], Result]
+_TRIALS = "trials.json"
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -27,6 +28,7 @@ class Sweep(Comparison):
 
     plan: Experiment
     search: Comparison
+    trials: dict[str, Trials]
 
     @property
     def errors(self) -> list[Exception]:
@@ -34,25 +36,16 @@ class Sweep(Comparison):
 
     @property
     def winners(self) -> dict[str, dict[str, Any]]:
-        return {label: setting for label, (setting, _) in winning_trials(self.plan, self.search).items()}
+        return {label: own.settings[own.winner] for label, own in self.trials.items()}
 
     @property
     def edges(self) -> dict[str, list[str]]:
         """For each agent, the arguments whose winning value is the lowest or highest tried."""
-        return {
-            one.label: _edges(one, self.winners[one.label]) for one in self.plan.agents if one.label in self.winners
-        }
+        return {label: own.edges for label, own in self.trials.items()}
 
-    def lines(self) -> list[tuple[str, list[Any], list[Estimate]]]:
-        """The parameter study: a label, the values of a grid's first argument, and their scores."""
-        lines: dict[str, tuple[list[Any], list[Estimate]]] = {}
-        for label, found in trials(self.plan, self.search, shared_runs=True).items():
-            for setting, result in (trial for trial in found if trial[0]):
-                (name, x), *others = setting.items()
-                xs, estimates = lines.setdefault(f"{label} ({name}) {spell(dict(others), 6)}".strip(), ([], []))
-                xs.append(x)
-                estimates.append(statistics.reported_mean(result.scores(self.search.score)))
-        return [(label, *line) for label, line in lines.items()]
+    def lines(self) -> list[tuple[str, list[Any], list[statistics.Estimate]]]:
+        """The parameter study: a label, the values of the first argument that was searched, and their scores."""
+        return [(label, *line) for agent in self.trials for label, line in self._lines_of(agent).items()]
 
     def plot_study(self, ax: Any = None) -> Any:
         from agents.report import plots
@@ -65,105 +58,92 @@ class Sweep(Comparison):
         title = self.plan.title or f"{name_of(self.plan.env)}: parameter study"
         return plots.grid_png([("", [self._study()])], title, size=(9, 5))
 
+    def tables(self) -> list[Table]:
+        """Where the user chose the grids, their winners are the news."""
+        [table] = super().tables()
+        winners = (
+            [] if self.plan.tuned else [f"The best setting of {label} is {text}." for label, text in self._spelled()]
+        )
+        return [table._replace(notes=[*winners, *table.notes, *self._failures()])]
+
+    def detailed_tables(self) -> list[Table]:
+        title = f"Winners by {self.search.score.replace('_', ' ')}, picked on other runs than those scored below"
+        winners = Table(title, ["agent", "setting"], list(map(list, self._spelled())), self._failures())
+        return [winners, *super().detailed_tables()]
+
+    def _spelled(self) -> list[tuple[str, str]]:
+        return [(label, spell(setting)) for label, setting in self.winners.items() if setting]
+
+    def _failures(self) -> list[str]:
+        return [f"{label} FAILED: {describe(error)}" for label, error in self.search.failures.items()]
+
+    def _lines_of(self, agent: str) -> dict[str, tuple[list[Any], list[statistics.Estimate]]]:
+        """A grid has a line for each setting of its other arguments. Tuning seldom repeats numbers, so it has fewer."""
+        results = {result.label: result for result in summary.on_shared_problems([*self.search.values()])}
+        has_grid = any(entrant.grid for entrant in self.plan.agents if entrant.label == agent)
+        lines: dict[str, tuple[list[Any], list[statistics.Estimate]]] = {}
+        for setting, label in zip(self.trials[agent].settings, self.trials[agent].labels, strict=True):
+            if setting and label in results:
+                (name, x), *others = setting.items()
+                others = [(key, value) for key, value in others if has_grid or isinstance(value, str | bool)]
+                xs, estimates = lines.setdefault(f"{agent} ({name}) {spell(dict(others), 6)}".strip(), ([], []))
+                xs.append(x)
+                estimates.append(statistics.reported_mean(results[label].scores(self.search.score)))
+        return lines
+
     def _study(self) -> Any:
-        """Each agent's score against the first argument of its grid, with a line for each setting of the others."""
+        from agents.experiments.results import panels
         from agents.report import plots
 
-        names = dict.fromkeys(next(iter(entrant.grid)) for entrant in self.plan.agents if entrant.grid)
-        return plots.study_panel(self.lines(), ", ".join(names), self.search.score.replace("_", " "))
-
-    def tables(self) -> list[tables.Table]:
-        rows = [
-            [label, spell(setting), f"at the edge in {', '.join(edges)}: try beyond it" if edges else ""]
-            for (label, setting), edges in zip(self.winners.items(), self.edges.values(), strict=True)
-        ]
-        notes = [f"{label} FAILED: {tables.describe(error)}" for label, error in self.search.failures.items()]
-        title = f"Winners by {self.search.score.replace('_', ' ')}, picked on other runs than those scored below"
-        return [tables.Table(title, ["agent", "setting", "grid"], rows, notes), *super().tables()]
+        colours = panels.colours_in(self.plan)
+        studies = [plots.Study(colours[agent], self._lines_of(agent)) for agent in self.trials]
+        names = dict.fromkeys(next(iter(winner)) for winner in self.winners.values() if winner)
+        return plots.study_panel(studies, ", ".join(names), self.search.score.replace("_", " "))
 
 
-def with_standard_grids(plan: Experiment) -> Experiment:
-    """The sweep that `tuned` asks for. An agent that has a grid of its own keeps it."""
+def mean_scores(search: Comparison) -> dict[str, float]:
+    score = search.score
+    return {label: float(result.scores(score).mean()) for label, result in search.items()}
+
+
+def final_experiment(plan: Experiment, search: Comparison, trials: dict[str, Trials]) -> Experiment:
     entrants = []
-    for entrant in plan.agents:
-        if not entrant.grid:
-            [job] = replace(plan, agents=[entrant]).jobs()
-            entrant = replace(entrant, grid=grids.standard_grid(job.template, entrant.kwargs, plan.budget))
-        entrants.append(entrant)
-    return replace(plan, agents=entrants, sweep=True).checked()
-
-
-def search_experiment(plan: Experiment) -> Experiment:
-    searchers = [_twin_for(one, plan) or one if plan.tuned else one for one in plan.agents]
-
-    def search_runs(entrant: Entrant) -> Any:
-        if plan.tuned:  # The same for all.
-            return entrant.search_runs or plan.search_runs or min(one.runs or 1 for one in searchers)
-        return entrant.search_runs or min(entrant.runs, plan.search_runs or entrant.runs)  # type: ignore[type-var]
-
-    entrants = [replace(one, runs=search_runs(one)) for one in searchers]
-    first_run = max(FIRST_SEARCH_RUN, plan.first_run + max(entrant.runs for entrant in plan.agents))
-    exact_points: int | None = 1 if plan.exact_points is None else min(1, plan.exact_points)
-    if plan.exact_points is None and (example := plan.problem().example).mdp and not example.is_quick_to_value:
-        exact_points = None
-    points = min(plan.points, 50)
-    return replace(plan, agents=entrants, first_run=first_run, points=points, exact_points=exact_points).expanded()
-
-
-def _twin_for(entrant: Entrant, plan: Experiment) -> Entrant | None:
-    """The twin that searches for one of SB3's algorithms, where it runs compiled with every setting of the grid."""
-    if entrant.agent not in TWINS:
-        return None
-    runs = max(entrant.runs or 1, plan.runs, ENOUGH)
-    twin = replace(entrant, agent=TWINS[entrant.agent], label=f"{entrant.label}'s twin", runs=runs)
-    with suppress(ValueError):
-        return twin if all(job.is_compiled for job in replace(plan, agents=[twin]).expanded().jobs()) else None
-    return None
-
-
-def final_experiment(plan: Experiment, search: Comparison) -> Experiment:
-    winners = winning_trials(plan, search)
-    entrants = []
-    for one in (one for one in plan.agents if one.label in winners):
-        setting, result = winners[one.label]
-        by_twin = name_of(result.entrant.agent) != name_of(one.agent)
-        winner = replace(one.at(setting) if by_twin else result.entrant, label=one.label, runs=one.runs)
-        entrants.append(
-            replace(winner, best_of=len(one.settings()), edges=tuple(_edges(one, setting)), by_twin=by_twin)
-        )
+    for one in (one for one in plan.agents if one.label in trials):
+        settings, labels, winner, edges = trials[one.label]
+        tried = search[labels[winner]].entrant
+        by_twin = name_of(tried.agent) != name_of(one.agent)
+        chosen = replace(one.at(settings[winner]) if by_twin else tried, label=one.label, runs=one.runs)
+        entrants.append(replace(chosen, best_of=len(settings), edges=tuple(edges), by_twin=by_twin))
     return replace(plan, agents=entrants, sweep=False, tuned=False, search_runs=None, score=search.score)
 
 
-def winning_trials(plan: Experiment, search: Comparison) -> dict[str, Trial]:
-    """Of settings with equal scores, the one nearest the middle of the grid wins."""
-    found, score = trials(plan, search, shared_runs=False), search.score
-
-    def merit(entrant: Entrant, trial: Trial) -> tuple[float, ...]:
-        setting, result = trial
-        places = [
-            (list(map(id, values)).index(id(setting[name])), len(values)) for name, values in entrant.grid.items()
-        ]
-        return *statistics.rank(result.scores(score)), -sum(abs(place - (count - 1) / 2) for place, count in places)
-
-    return {one.label: max(found[one.label], key=partial(merit, one)) for one in plan.agents if found[one.label]}
+def write_trials(folder: Path, trials: dict[str, Trials]) -> None:
+    content = {label: plain(own._asdict()) for label, own in trials.items()}
+    write_atomically(folder / _TRIALS, json.dumps(content, indent=1).encode())
 
 
-def trials(plan: Experiment, search: Comparison, shared_runs: bool) -> dict[str, list[Trial]]:
-    """For each agent, the settings that did not fail and their results."""
-    results = {result.label: result for result in search.groups()[0]} if shared_runs else search.results
-    candidates = iter(search.experiment.agents)
-    return {
-        entrant.label: [
-            (setting, results[candidate.label])
-            for setting, candidate in zip(entrant.settings(), islice(candidates, len(entrant.settings())), strict=True)
-            if candidate.label in results
-        ]
-        for entrant in plan.agents
+def read_trials(folder: Path, plan: Experiment, search: Comparison) -> dict[str, Trials]:
+    if (folder / _TRIALS).exists():
+        try:
+            return {label: Trials(**own) for label, own in json.loads((folder / _TRIALS).read_bytes()).items()}
+        except (ValueError, TypeError, AttributeError) as error:
+            raise ValueError(f"{folder / _TRIALS} is damaged; delete it and resume") from error
+    if sum(len(one.settings()) for one in plan.agents) != len(search.experiment.agents):
+        raise ValueError(f"{folder}: not finished; go on with `gym-bandits compare --resume {folder}`")
+    return _trials_before_format_3(plan, search)
+
+
+def _trials_before_format_3(plan: Experiment, search: Comparison) -> dict[str, Trials]:
+    """Its search was the grids, in order. Scores could be −inf, and the setting with the fewest of those won."""
+    labels = (entrant.label for entrant in search.experiment.agents)
+    settings = {
+        one.label: dict(zip(islice(labels, len(one.settings())), one.settings(), strict=True)) for one in plan.agents
     }
-
-
-def _edges(entrant: Entrant, setting: dict[str, Any]) -> list[str]:
-    numeric = {name: values for name, values in entrant.grid.items() if all(type(v) in (int, float) for v in values)}
-    return [
-        name for name, tried in numeric.items() if len(set(tried)) > 1 and setting[name] in (min(tried), max(tried))
-    ]
+    merits = {}
+    for label, result in search.items():
+        scores = result.per_run[search.score]
+        is_finite = np.isfinite(scores)
+        merits[label] = is_finite.mean(), scores.sum(where=is_finite) / len(scores)
+    order = sorted(set(merits.values()))
+    ranks = {label: float(order.index(merit)) for label, merit in merits.items()}
+    return concluded({one.label: Grid(one) for one in plan.agents}, settings, ranks)

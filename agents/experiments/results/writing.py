@@ -1,6 +1,6 @@
 """The files of a result folder that are for people and for TensorBoard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
@@ -12,6 +12,7 @@ from agents.analysis.statistics import ENOUGH
 from agents.core.files import write_atomically
 from agents.core.names import name_of
 from agents.experiments.results import panels, summary
+from agents.experiments.results.comparison import Comparison
 from agents.experiments.results.result import Result
 from agents.experiments.run import storage
 from agents.pictures.policy import Painter
@@ -41,16 +42,18 @@ def write_curves(folder: Path, result: Result) -> None:
         _write_policies(folder, result)
 
 
-def write_report(folder: Path, results: Sequence[Result], failures: Mapping[str, Exception]) -> None:
-    experiment, score = results[0].experiment, summary.score_of(results)
+def write_report(folder: Path, comparison: Comparison) -> None:
+    results, failures = list(comparison.values()), comparison.failures
+    experiment, score = comparison.experiment, comparison.score
     paths = {store.entrant.label: store.path for store in storage.agent_folders(folder, experiment)}
-    for result in summary.groups(results)[0]:
+    for result in summary.on_shared_problems(results):
         names = {"agent": name_of(result.entrant.agent), "env": name_of(experiment.env), "score": score}
         columns, final = result.origin.settings.values | names | {"runs": result.runs}, result.scores(score).mean()
         tensorboard.write_score(paths[result.label], columns, experiment.budget.amount, final, result.tags, _BANDS)
     if not _is_search(folder):
         _write_headlines(paths, results)
     failed = [{"agent": label, "verdict": f"failed: {tables.describe(error)}"} for label, error in failures.items()]
+    write_atomically(folder / "report.txt", f"{comparison.details()}\n".encode())
     write_atomically(folder / "summary.csv", tables.records_as_csv(summary.records(results) + failed))
     write_atomically(folder / "curves.csv", tables.as_csv(summary.CURVE_COLUMNS, summary.curve_rows(results)))
     write_atomically(folder / "curves.png", panels.curves_png(results))
@@ -59,11 +62,11 @@ def write_report(folder: Path, results: Sequence[Result], failures: Mapping[str,
 
 def _write_headlines(paths: dict[str, Path], results: Sequence[Result]) -> None:
     """TensorBoard opens the groups that sort first. Naming the env keeps two experiments out of one chart."""
-    drawn = panels.without_reals(results)
-    for result in summary.groups(drawn)[0]:
-        tags = [tag for tag in panels.main_tags(drawn) if tag in result.tags]
+    group = summary.groups(results)[0]
+    for result in group:
+        tags = [tag for tag in panels.main_tags(group) if tag in result.tags]
         series = {f"comparison on {_env_name(result)}/{panels.AXIS_LABELS[tag]}": result.curve(tag)[:2] for tag in tags}
-        tensorboard.write_curves(paths[result.label], series, "1.headlines")
+        tensorboard.write_curves(paths[result.label], series, "headlines")
 
 
 def _write_policies(folder: Path, result: Result) -> None:

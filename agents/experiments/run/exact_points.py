@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from agents.analysis.evaluation import policy_values
+from agents.analysis.cut_values import value_within
 from agents.experiments.plan.experiment import TRIES
+from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
 from gym_bandits import exact
 from gym_bandits.checks import Array
@@ -18,12 +19,11 @@ _PENDING_CELLS = 1_000_000
 class ExactPoints:
     """`policies()` gives [run, observation, action], and `kernel()` the env's, which holds each run's own problem."""
 
-    def __init__(
-        self, instance: Instance, policies: Callable[[], Array], kernel: Callable[[], Any], logs_responses: bool
-    ) -> None:
+    def __init__(self, job: Job, instance: Instance, policies: Callable[[], Array], kernel: Callable[[], Any]) -> None:
         self._instance, self._policies, self._kernel = instance, policies, kernel
         self._mdp: Any = instance.mdp
-        self._first = np.array(policies()) if logs_responses else None
+        self._cut = job.budget.scoring_limit(instance.env)
+        self._first = np.array(policies()) if job.logs_responses else None
         self._pending: list[tuple[Array, Any]] = []  # Policies wait here, since a batch of them is cheaper to value.
         self._figures: list[dict[str, Array]] = []
         self.diverged: Any = np.False_
@@ -53,9 +53,8 @@ class ExactPoints:
         if self._instance.is_bandit:
             values = (policies * means).sum(-1).mean(-1)
         else:
-            values = responses["pass@1"] if "pass@1" in responses else policy_values(self._mdp, policies)
-        stuck = {} if self._mdp.limit else {"stuck": 1.0 * np.isneginf(values)}
-        self._figures.append({"value": values, "entropy": exact.entropy(self._mdp, policies)} | stuck | responses)
+            values = responses["pass@1"] if "pass@1" in responses else value_within(self._mdp, policies, self._cut)
+        self._figures.append({"value": values, "entropy": exact.entropy(self._mdp, policies)} | responses)
 
     def _of_responses(self, policies: Array, first: Array) -> dict[str, Array]:
         """The KL is that between whole episodes, KL(π ‖ first), and pass@k is the mean over prompts of 1 − (1 − p)ᵏ."""

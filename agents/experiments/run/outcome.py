@@ -28,6 +28,7 @@ class Outcome:
     agent: bytes | Agent = b""  # Saving takes longer than a small experiment, so it waits.
     problem: str = ""  # A digest, where a user's code made the env.
     env: Env | None = None  # Kept where it could not be made again. It is never stored.
+    random_play: dict[str, Array] = field(default_factory=dict)  # With no model: its "return", on each problem.
 
     def saved_agent(self) -> bytes:
         """Empty for a user's agent that cannot be saved. It can still be replayed."""
@@ -52,6 +53,7 @@ class Outcome:
             seconds=sum(part.seconds for part in parts),
             singles=_stacked([part.singles for part in parts if part.singles]),
             sample=_stacked([part.sample for part in parts if part.sample]),
+            random_play=_stacked([part.random_play for part in parts if part.random_play]),
         )
 
 

@@ -15,7 +15,6 @@ import gymnasium as gym
 
 from agents.core import making
 from agents.core.names import name_of
-from agents.experiments.plan.digests import PACKAGES
 from agents.experiments.plan.job import Job
 from agents.experiments.run.outcome import Outcome
 from agents.experiments.run.playing import Report, play
@@ -56,7 +55,7 @@ def _by_value() -> Iterator[set[str]]:
     here, modules = Path.cwd(), sys.modules.copy()  # Other threads may be importing.
     files = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in modules.items()}
     places = {name: (here / f"{name}.py", here / name / "__init__.py") for name in files if "." not in name}
-    local = {name for name, paths in places.items() if Path(files[name] or "") in paths} - {*PACKAGES}
+    local = {name for name, paths in places.items() if Path(files[name] or "") in paths} - {*making.PACKAGES}
     with ExitStack() as stack:
         for name in local - cloudpickle.list_registry_pickle_by_value():
             cloudpickle.register_pickle_by_value(modules[name])

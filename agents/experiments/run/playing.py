@@ -8,10 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from agents.analysis.scored_rewards import scored_rewards
 from agents.core import generators, stepping
 from agents.core.base import Agent, OnStep
-from agents.core.budget import Budget, NeverUpdated
-from agents.core.kernel_agent import functions, has_diverged, learned_policies, networks, updated
+from agents.core.budget import Budget
+from agents.core.kernel_agent import functions, has_diverged, learned_policies, networks, update_counts, updated
 from agents.core.loop import Loop, LoopSettings, Step
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
@@ -34,33 +35,40 @@ _CACHED_CELLS = 2**14
 def play(job: Job, unit: range, report: Report) -> Outcome:
     """The agent of the job's first run comes back too, if that run is in the unit."""
     play_block = _play_compiled if job.is_compiled else _play_in_python
+    random_play = scoring.random_play(job, unit)  # First, since making an env again may overwrite its monitor's file.
     parts: list[Outcome] = []
     for first in range(0, len(unit), job.block_size):
         block = unit[first : first + job.block_size]
-        parts = [
-            Outcome.join([*parts, play_block(job, block, _Reporter(report, first, block.start == job.runs.start))])
-        ]
+        outcome = play_block(job, block, _Reporter(report, first, block.start == job.runs.start))
+        parts = [Outcome.join([*parts, outcome])]
         report(first + len(block), {})
-    return parts[0]
+    return replace(parts[0], random_play=random_play)
 
 
-def replay(job: Job, run: int, per_run: dict[str, Any]) -> Agent:
-    """The trained agent of a run, which must earn again what it earned then."""
-    alone = replace(job, runs=range(run, run + 1), points=1, exact_points=0, evaluates=False)
-    play_block = _play_compiled if job.is_compiled else partial(_play_run, env=job.problem.make(run))
-    outcome = play_block(alone, alone.runs, _Reporter(lambda *_: None, 0, True))
-    names = ("steps", "episodes", "mean_reward", "late_reward")
-    is_same = np.allclose([outcome.per_run[name][0] for name in names], [per_run[name] for name in names], 1e-9, 0)
-    if not is_same or (job.problem.example.mdp and not job.problem.repeats):
+def replay(job: Job, run: int, figures: dict[str, Any]) -> Agent:
+    """The trained agent of a run, which must earn again the `figures` that it earned then."""
+    outcome = play_again(job, run)
+    if differing(figures, outcome) or (job.problem.example.mdp and not job.problem.repeats):
         raise ValueError(
             f"run {run} does not play again as it did, so its agent cannot be rebuilt: the code has changed, or the "
-            "env draws from a generator that it does not seed"
+            "env draws from a generator that is not seeded, as after np.random.seed(None)"
         )
-    # A lone agent plays the same steps, and leaves its env where the run ended.
-    agent = (
-        job.make_agent(job.problem.make(run), run).learn(**job.budget.keywords) if job.is_compiled else outcome.agent
-    )
-    return cast(Agent, agent)
+    if job.is_compiled:  # A lone agent plays the same steps, and leaves its env where the run ended.
+        return cast(Agent, job.make_agent(job.problem.make(run), run).learn(**job.budget.keywords))
+    return cast(Agent, outcome.agent)
+
+
+def play_again(job: Job, run: int) -> Outcome:
+    """One run by itself, with its env left open."""
+    alone = replace(job, runs=range(run, run + 1), exact_points=min(1, job.exact_point_count))
+    play_block = _play_compiled if job.is_compiled else partial(_play_run, env=job.problem.make(run))
+    return play_block(alone, alone.runs, _Reporter(lambda *_: None, 0, True))
+
+
+def differing(figures: dict[str, Any], outcome: Outcome) -> list[str]:
+    """Which of a run's figures the outcome's only run does not have too."""
+    shared = [name for name in figures if name in outcome.per_run]
+    return [name for name in shared if not np.isclose(figures[name], outcome.per_run[name][0], 1e-9, 1e-12, True)]
 
 
 class _Reporter:
@@ -89,7 +97,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     width = 1 if networks(agent) else min(len(runs), _width(source))
     loop = Loop(env, agent, recorder.tally, step, LoopSettings.of(source, instance.env, job.budget, width))
     loop.reset()
-    best = instance.best_value(env) if job.exact_point_count else None  # Compiles the sweeps, outside the stopwatch.
+    yardsticks = _yardsticks(job, instance, env)  # Compiles the sweeps, outside the stopwatch.
     recorder.began = time.perf_counter()
     logs_losses = report.is_first and hasattr(agent, "latest_losses")
     loss_points = job.budget.readings(min(job.points, _MOST_LOSS_POINTS) * logs_losses).tolist()
@@ -102,7 +110,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     diverged = has_diverged(agent)
     if has_tables and not (functions(agent) or job.exact_point_count):  # Exact points would have shown it.
         diverged = diverged | ~np.isfinite(policies()).all((1, 2))
-    outcome = recorder.outcome(diverged, updated(agent), best)
+    outcome = recorder.outcome(diverged, updated(agent), yardsticks | {"updates": update_counts(agent)})
     if report.is_first:
         outcome.agent = first = job.make_agent(instance.env, runs.start)
         outcome.problem = "" if job.problem.is_shipped else instance.model_digest
@@ -119,6 +127,12 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
         returns = scoring.evaluated_returns(player, source, env, fresh, allowance, lambda: report(recorder))
         outcome.per_run["evaluated_return"] = returns
     return outcome
+
+
+def _yardsticks(job: Job, instance: Instance, kernel: Any) -> dict[str, Any]:
+    if not (job.solves_yardsticks and instance.mdp):
+        return {}
+    return instance.yardsticks(kernel, job.budget.scoring_limit(instance.env))
 
 
 def _width(source: KernelEnv) -> int:
@@ -150,7 +164,7 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
 
     def on_step(reward: float, terminated: bool, truncated: bool, info: dict[str, Any]) -> None:
         nonlocal clock
-        recorder.add(reward, terminated, truncated, info)
+        recorder.add(scored(reward), terminated, truncated, info)
         clock += terminated or truncated or not job.budget.in_episodes
         if loss_points and clock == loss_points[-1]:
             recorder.note_losses(loss_points.pop(), agent.losses())
@@ -159,21 +173,19 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
         report(recorder)
 
     with generators.installed(generators.seeded(agent.seed, Role.ENV)):
-        try:
-            agent.learn(**job.budget.keywords, on_step=on_step)
-        except NeverUpdated:
-            if stops:
-                raise
-        except FloatingPointError:
-            if not agent.diverged:
-                raise
-            _play_at_random(instance.env, agent.seed, job.budget, on_step, lambda: bool(stops))
+        with scored_rewards(env) as scored:
+            try:
+                agent.learn(**job.budget.keywords, on_step=on_step)
+            except FloatingPointError:
+                if not agent.diverged:
+                    raise
+                _play_at_random(env, agent.seed, job.budget, on_step, lambda: bool(stops))
         known = job.problem.example if job.problem.example_serves_all else instance
-        best = known.best_value(vars(core).get("kernel")) if job.exact_point_count else None
-        outcome = recorder.outcome(agent.diverged, agent.has_updated, best)
+        figures = _yardsticks(job, known, vars(core).get("kernel")) | {"updates": agent.update_count}
+        outcome = recorder.outcome(agent.diverged, agent.has_updated, figures)
         if job.evaluates:
             rng, space = np.random.default_rng([agent.seed, Role.PREDICT]), instance.env.action_space
-            player = (lambda _: space.sample()) if agent.diverged else agent.player(rng)
+            player = (lambda _: space.sample()) if agent.diverged else agent.player(env, rng)
             allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
             score = scoring.evaluated_return(player, instance.env, allowance, lambda: report(recorder))
             outcome.per_run["evaluated_return"] = np.array([score])

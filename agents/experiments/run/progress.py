@@ -4,13 +4,8 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from agents.experiments.plan.experiment import Experiment
-from agents.experiments.plan.settings import plain, spell
 from agents.experiments.run.runner import Progress
-
-_MOST_LISTED = 12
 
 
 def say(text: str) -> None:
@@ -22,20 +17,16 @@ def say(text: str) -> None:
 
 
 @contextmanager
-def showing(experiment: Experiment, folder: Path | None) -> Iterator[Progress]:
-    """Lists the resolved arguments, and gives a callback that moves a progress bar."""
+def showing(agents: int) -> Iterator[Progress]:
+    """Gives a callback that moves a progress bar."""
     from rich import console, markup, progress
 
-    for entrant in experiment.agents if len(experiment.agents) <= _MOST_LISTED else ():
-        say(f"{entrant.label}: {spell(plain(entrant.kwargs)) or 'defaults'}")
-    if folder:
-        say(f"Writing to {folder}")
     shares: dict[str, float] = {}
     output = console.Console(stderr=True)
     with progress.Progress(
         console=output, transient=True, disable=not (sys.stderr.isatty() or output.is_jupyter)
     ) as bar:
-        task = bar.add_task("", total=len(experiment.agents))
+        task = bar.add_task("", total=agents)
 
         def show(label: str, share: float) -> None:
             shares[label] = share

@@ -37,7 +37,7 @@ class Recorder:
         self.stops = sorted({*self._exact_stops, budget.amount // 2, budget.amount} - {0})
         self._runs, self._budget, self._is_bandit = runs, budget, instance.is_bandit
         self._halfway = np.zeros((2, len(runs)))  # Reward and steps.
-        self._exact = ExactPoints(instance, policies, kernel, job.logs_responses) if self._exact_stops else None
+        self._exact = ExactPoints(job, instance, policies, kernel) if self._exact_stops else None
         every = -(-len(self._exact_stops) // _FRAMES)
         self._frame_stops = self._exact_stops[::-every] if every and runs.start == job.runs.start else []
         self._frames: list[dict[str, Any]] = []
@@ -78,14 +78,16 @@ class Recorder:
     def so_far(self) -> Points:
         return points_of(self.tally.curves(), until=self.clock.min())
 
-    def outcome(self, diverged: Any, updated: Any, best_value: Any) -> Outcome:
+    def outcome(self, diverged: Any, updated: Any, figures: dict[str, Any]) -> Outcome:
+        """Each of the other `figures` is one number, one for each run, or None where it is not known."""
         curves, singles, per_run = self.tally.curves(), self.tally.single_curves(), self.tally.per_run(self.step)
         per_run["late_reward"] = (self.tally.reward.now - self._halfway[0]) / (self.step.steps - self._halfway[1])
         seen_diverged = self._exact.diverged if self._exact else False
         per_run["diverged"] = np.full(len(self._runs), diverged) | seen_diverged
         per_run["never_updated"] = ~(per_run["diverged"] | updated)
-        if best_value is not None:
-            per_run["best_value"] = np.broadcast_to(best_value, len(self._runs))
+        per_run |= {
+            name: np.broadcast_to(figure, len(self._runs)) for name, figure in figures.items() if figure is not None
+        }
         sample = {}
         if self._exact:
             series = self._exact.series()
@@ -99,10 +101,7 @@ class Recorder:
         return Outcome(self._runs, curves, per_run, time.perf_counter() - self.began, singles, sample, frames, losses)
 
     def _curve(self, values: Array) -> Array:
-        """Over the runs whose value is finite. One at −inf would hide all the others."""
-        finite = np.isfinite(values)
-        count = finite.sum(1)
-        mean = values.sum(1, where=finite) / np.maximum(count, 1)
-        squares = ((values - mean[:, None]) ** 2).sum(1, where=finite)
-        extremes = values.min(1, where=finite, initial=np.inf), values.max(1, where=finite, initial=-np.inf)
-        return np.array([self._exact_stops, count, mean, squares, *extremes])
+        """The rows of `Outcome.curves`, from [point, run]."""
+        count, mean = np.full(len(values), values.shape[1]), values.mean(1)
+        squares = ((values - mean[:, None]) ** 2).sum(1)
+        return np.array([self._exact_stops, count, mean, squares, values.min(1), values.max(1)])

@@ -18,7 +18,7 @@ from agents.experiments.run.outcome import Outcome
 from gym_bandits.streams import run_seeds
 
 DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, LookupError, EOFError, RuntimeError, OSError)
-_GROUPS = ("curves", "per_run", "singles", "sample", "frames", "losses")
+_GROUPS = ("curves", "per_run", "singles", "sample", "frames", "losses", "random_play")
 _ALWAYS_IN_FORMAT_1 = ("mean_reward", "late_reward", "mean_return", "final_return", "steps", "episodes", "diverged")
 
 

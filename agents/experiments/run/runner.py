@@ -13,6 +13,7 @@ from agents.experiments.plan.origins import Origin
 from agents.experiments.run import cluster, scheduling, storage
 from agents.experiments.run.outcome import Outcome, Points, points_of
 from agents.experiments.run.playing import LIVE_SECONDS
+from agents.experiments.run.rechecking import Rechecker
 from agents.experiments.run.scheduling import Task
 
 Finished = Callable[[int, list[Outcome], Origin], None]  # An agent's place, its segments, and what produced them.
@@ -35,17 +36,20 @@ class _Entry:
 
 
 class Runner:
+    """The `jobs` are those of the experiment's last agents. In a search, earlier rounds have played the others."""
+
     def __init__(
         self, experiment: Experiment, jobs: list[Job], folder: Path | None, progress: Progress, finished: Finished
     ) -> None:
         self._progress, self._finished = progress, finished
-        self._labels: list[str] = [entrant.label for entrant in experiment.agents]
+        self._labels: list[str] = [entrant.label for entrant in experiment.agents[-len(jobs) :]]
         self._failures: dict[str, Exception] = {}
         self._began = time.monotonic()
-        stores = storage.agent_folders(folder, experiment) if folder else [None] * len(jobs)
-        counts = {len(job.runs) for job in jobs}
+        stores = storage.agent_folders(folder, experiment)[-len(jobs) :] if folder else [None] * len(jobs)
+        counts = {entrant.runs for entrant in experiment.agents}
         counts = counts if len(counts) > 1 and jobs[0].problem.varies else set()
-        self._entries = [_entry(job, counts, store) for job, store in zip(jobs, stores, strict=True)]
+        rechecker = Rechecker()
+        self._entries = [_entry(job, counts, store, rechecker) for job, store in zip(jobs, stores, strict=True)]
 
     def run(self, workers: int | None, client: Any) -> dict[str, Exception]:
         """Gives the error of each agent that failed."""
@@ -74,7 +78,6 @@ class Runner:
             self._failures.setdefault(self._labels[task.entrant], outcome)
             return
         if entry.store:
-            entry.origin = entry.origin.without_state(entry.job)
             entry.store.write("part", outcome, entry.origin)
             if task.unit.start == entry.job.runs.start:
                 entry.live = points_of(outcome.curves)
@@ -104,12 +107,15 @@ class Runner:
             entry.live = {}
 
 
-def _entry(job: Job, counts: set[int], store: storage.AgentFolder | None) -> _Entry:
+def _entry(job: Job, counts: set[int], store: storage.AgentFolder | None, rechecker: Rechecker) -> _Entry:
     """An agent's runs are cut wherever another's end, so that curves exist for the problems that they share."""
     cuts = sorted({0, len(job.runs)} | {count for count in counts if count < len(job.runs)})
     segments = [job.runs[first:last] for first, last in pairwise(cuts)]
     origin = Origin.of(store.experiment, store.entrant, job) if store else Origin({}, {}, job.settings, job.score)
     whole, units = (store.read(kind, origin.code) if store else [] for kind in ("runs", "part"))
+    known = [outcome for outcome, stored_origin in [*whole, *units] if stored_origin.code]  # Format 1 has no code.
+    if store and known:
+        storage.refuse(store.path, rechecker.changes(job, known[0]))
     if store and store.is_whole(whole):
         found: dict[range, Outcome | None] = {outcome.runs: outcome for outcome, _ in whole}
         return _Entry(job, list(found), store, whole[0][1], found, is_stored_whole=True)

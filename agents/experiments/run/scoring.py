@@ -1,15 +1,18 @@
 """A run's `evaluated_return`: the mean of fresh episodes, played after the training and outside its budget."""
 
 from collections.abc import Callable
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agents.analysis import evaluation
-from agents.core.budget import LONGEST_EPISODE, Budget
+from agents.analysis.scored_rewards import scored_rewards
+from agents.core import generators, normalisers, stepping
+from agents.core.budget import Budget
 from agents.core.loop import Loop, LoopSettings, Step, look
+from agents.experiments.plan.job import Job
 from agents.policies.softmax import choose
-from gym_bandits import inspection
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline, optional
 from gym_bandits.envs.base import KernelEnv
@@ -26,8 +29,7 @@ class Allowance(NamedTuple):
 
     @classmethod
     def of(cls, env: Env, budget: Budget, episodes: int | None) -> "Allowance":
-        longest = LONGEST_EPISODE if budget.in_episodes else min(max(budget.amount, _STEPS), LONGEST_EPISODE)
-        limit = inspection.time_limit(env) or longest
+        limit = budget.scoring_limit(env)
         return cls(_EPISODES, _STEPS, limit) if episodes is None else cls(episodes, 2**62, limit)
 
 
@@ -46,14 +48,36 @@ def evaluated_return(
     """The env is not seeded again, so it goes on with the problem that it has."""
     returns: list[float] = []
     steps = 0
-    for episode in evaluation.play(player, env, allowance.limit):
-        steps += episode.length
-        if _counts(len(returns), steps, allowance):
-            returns.append(episode.total)
-        if steps >= allowance.steps or len(returns) == allowance.episodes:
-            break
-        between()
+    with normalisers.frozen(env, normalisers.of_env(env)), scored_rewards(env) as scored:
+        for episode in evaluation.play(player, env, scored, allowance.limit):
+            steps += episode.length
+            if _counts(len(returns), steps, allowance):
+                returns.append(episode.total)
+            if steps >= allowance.steps or len(returns) == allowance.episodes:
+                break
+            between()
     return float(np.mean(returns))
+
+
+def random_play(job: Job, unit: range) -> dict[str, Array]:
+    """Where no model says what random play returns, it is played: on the first problem, or on each if they differ."""
+    problem = job.problem
+    if not job.evaluates or job.solves_yardsticks or problem.is_one_env:
+        return {}
+    runs = unit if problem.varies else unit[: int(unit.start == job.runs.start)]
+    with suppress(Exception):  # An env may refuse a random action. Any other fault shows in the training.
+        return {"return": np.array([_random_return(job, run) for run in runs])} if runs else {}
+    return {}
+
+
+def _random_return(job: Job, run: int) -> float:
+    seed = job.problem.run_seed(run)
+    with closing(job.problem.make(run)) as env, generators.installed(generators.seeded(seed)):
+        generators.seed_spaces(env, seed)
+        stepping.reset(env, seed)
+        share = 10 if job.problem.varies else 2  # A rough figure will do, and those of many problems are averaged.
+        allowance = Allowance(_EPISODES // share, _STEPS // share, job.budget.scoring_limit(env))
+        return evaluated_return(lambda _: env.action_space.sample(), env, allowance, lambda: None)
 
 
 def evaluated_returns(

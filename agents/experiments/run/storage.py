@@ -20,7 +20,10 @@ from agents.experiments.run.outcome import Outcome
 Kind = Literal["part", "runs"]
 
 EXPERIMENT, RECORD, AGENT, SEARCH = "experiment.toml", "record.toml", "agent.zip", "search"
-_RESERVED = re.compile(r"(search|con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(toml|csv|png)|.*tfevents.*", re.IGNORECASE)
+_RESERVED = re.compile(
+    r"(search|con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(toml|csv|png)|(report\.txt|trials\.json)|.*tfevents.*",
+    re.IGNORECASE,
+)
 _RECORD_NOTE = f"# What produced the results in this folder. To try something else, edit {EXPERIMENT} instead.\n"
 
 
@@ -42,20 +45,28 @@ def claimed(folder: Path, experiment: Experiment) -> Iterator[None]:
     """Hold a folder for one experiment and one process. An experiment that is already there must be the same."""
     import filelock
 
-    folder.mkdir(exist_ok=True)
-    is_new = not any((folder / name).exists() for name in (RECORD, EXPERIMENT))
+    is_new = not has_record(folder)
     if not is_new:
-        _refuse(folder, origins.differences(_names(recorded(folder)), _names(experiment)))
+        refuse(folder, origins.differences(_names(recorded(folder)), _names(experiment)))
     try:
         lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
     except filelock.Timeout:
         raise ValueError(f"another process is working in {folder}; wait for it, or stop it and resume") from None
     with lock:
         if is_new:
-            text = experiment_file.text(experiment)
-            write_atomically(folder / RECORD, (_RECORD_NOTE + text).encode())
-            write_atomically(folder / EXPERIMENT, text.encode())
+            write_record(folder, experiment)
         yield
+
+
+def write_record(folder: Path, experiment: Experiment) -> None:
+    text = experiment_file.text(experiment)
+    folder.mkdir(exist_ok=True)
+    write_atomically(folder / RECORD, (_RECORD_NOTE + text).encode())
+    write_atomically(folder / EXPERIMENT, text.encode())
+
+
+def has_record(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (RECORD, EXPERIMENT))
 
 
 def recorded(folder: Path) -> Experiment:
@@ -81,7 +92,7 @@ def _names(experiment: Experiment) -> dict[str, str]:
     return origins.named({name: value for name, value in table.items() if name not in ("title", "plot")} | agents)
 
 
-def _refuse(folder: Path, causes: list[str]) -> None:
+def refuse(folder: Path, causes: list[str]) -> None:
     if causes:
         raise ValueError(
             f"{folder} holds the work of another experiment: {'; '.join(causes[:5])}. "
@@ -130,11 +141,11 @@ class AgentFolder:
         found = sorted(map(self._read, files), key=lambda stored: stored[0].runs.start)
         plan = origins.planned(self.experiment, self.entrant) if found else {}
         for _, origin in found:
-            _refuse(self.path, origins.differences(origin.plan, plan) + origins.edits(origin.code, code))
+            refuse(self.path, origins.differences(origin.plan, plan) + origins.edits(origin.code, code))
         if kind == "runs" and found and not self.has_parts and not self.is_whole(found):
             played = found[-1][0].runs.stop - self.experiment.first_run
             is_format_1 = not found[0][1].code  # Whose files do not say how many runs there were to be.
-            _refuse(self.path, [f"runs was {played} and is now {self.entrant.runs}"] * is_format_1)
+            refuse(self.path, [f"runs was {played} and is now {self.entrant.runs}"] * is_format_1)
         # Format 1 does not say which code played a part, so new runs cannot be added to it.
         return [
             (outcome, origin) for outcome, origin in found if origin.code or (self.is_whole(found) and kind == "runs")
