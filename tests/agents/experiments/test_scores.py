@@ -11,7 +11,7 @@ import pytest
 
 from agents import UCB, Entrant, EpsilonGreedy, Experiment, KernelAgent, Thompson, compare, evaluate, train
 from agents.analysis import statistics
-from agents.analysis.evaluation import policy_values
+from agents.analysis.cut_values import value_within
 from gym_bandits import FiniteMDP, exact
 from tests.helpers import SIGMAS, Averager, assert_mean_is
 

@@ -12,7 +12,7 @@ from agents.cli.parser import value
 from agents.core import loading
 from agents.core.budget import Budget
 from agents.core.names import AGENTS, SB3_NAMES
-from agents.experiments.plan import experiment_file, grids
+from agents.experiments.plan import experiment_file
 from agents.experiments.plan.settings import spell
 from tests.helpers import Averager, assert_same_results
 
