@@ -146,3 +146,4 @@ def _path(folder: Path, name: str) -> Path:
 
 def _write(folder: Path, name: str, events: Iterable[Any]) -> None:
     write_atomically(_path(folder, name), _records(events))
+    (folder / f"events.out.tfevents.{name}").unlink(missing_ok=True)  # Its name before format 3.

@@ -75,16 +75,25 @@ class Rollouts(Collector):
     def _collect(self, env: Any, callback: Any, buffer: Any, n_rollout_steps: int, *rest: Any, **options: Any) -> bool:
         if buffer.full:
             buffer.reset()
+        draws = torch.get_rng_state()
+
+        def add(*step: Any, **extras: Any) -> None:
+            nonlocal draws
+            type(buffer).add(buffer, *step, **extras)
+            draws = torch.get_rng_state()
+
+        buffer.add = add
         buffer.reset = lambda: None
         try:
             remaining = n_rollout_steps - buffer.pos
             goes_on = type(self.model).collect_rollouts(self.model, env, callback, buffer, remaining, *rest, **options)
         except RolloutCut:
             goes_on = True
+            torch.set_rng_state(draws)  # The action that was drawn and not played leaves no trace.
             self._close(buffer)
             callback.on_rollout_end()
         finally:
-            del buffer.reset
+            del buffer.add, buffer.reset
         if not goes_on:  # A callback has stopped it, and SB3 has dropped the step that the env took last.
             self.abandon_episode()
         return bool(goes_on)

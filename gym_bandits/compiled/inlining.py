@@ -111,7 +111,7 @@ def _template(function: Any) -> Any:
         def generic(self, arguments: Any, keywords: Any) -> Any:
             owner = (self.this,) if hasattr(self, "this") else ()
             signature = _callee(function, _in_order(function, (*owner, *arguments), keywords)).signature
-            signature = signature.replace(pysig=inspect.signature(function))
+            signature = signature.replace(pysig=_lenient_signature(function))
             return signature.as_method() if owner else signature
 
     return Template
@@ -126,6 +126,15 @@ def _in_order(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any
         raise ValueError(f"a kernel calls {function.__qualname__}{signature} wrongly: {error}") from None
     kinds = [given[name] if name in given else typeof(one.default) for name, one in signature.parameters.items()]
     return tuple(map(types.unliteral, kinds))
+
+
+def _lenient_signature(function: Any) -> inspect.Signature:
+    """For numba to put a checked call in order by. It would misplace a parameter that is only given by name."""
+    parameters = [
+        one.replace(kind=one.POSITIONAL_OR_KEYWORD, default=None if one.default is one.empty else one.default)
+        for one in inspect.signature(function).parameters.values()
+    ]
+    return inspect.Signature(parameters)
 
 
 def forget_translations() -> None:

@@ -45,7 +45,7 @@ class Entries(NamedTuple):
     column: Array
 
 
-class Rows(NamedTuple):
+class SparseRows(NamedTuple):
     """Entries that are sorted by row."""
 
     weight: Array
@@ -162,14 +162,14 @@ def _solve(shared: Any, own: Entries, limit: int | None) -> Array:
         system = sparse.eye_array(size) - sparse.kron(shared, sparse.eye_array(LANES)) - own_matrix
         # Diagonal pivots keep the products apart. They differ in scale by many digits, and row swaps would mix them.
         return np.asarray(splu(system.tocsc(), diag_pivot_thresh=0).solve(layers[0].ravel())).reshape(-1, LANES)
-    by_row = Rows(shared.data, shared.indptr.astype(np.uint64), shared.indices.astype(np.uint32))
+    by_row = SparseRows(shared.data, shared.indptr.astype(np.uint64), shared.indices.astype(np.uint32))
     for steps in stretches(limit, LANES * shared.nnz + len(own.weight)):
         _iterate(by_row, own, layers, steps)
     return np.asarray(layers[limit % 2])
 
 
 @entry
-def _iterate(shared: Rows, own: Entries, layers: Array, steps: int) -> None:
+def _iterate(shared: SparseRows, own: Entries, layers: Array, steps: int) -> None:
     """Each step adds one to the horizon."""
     every = slice(0, LANES)
     for step in range(steps):

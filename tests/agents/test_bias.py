@@ -15,6 +15,7 @@ from agents import (
     ExactGradient,
     FastA2C,
     GradientBandit,
+    KernelAgent,
     OnlineAgent,
     Reinforce,
     check_bias,
@@ -177,3 +178,41 @@ def test_a_users_kernel():
 def test_what_cannot_be_checked_is_refused_with_the_cause(agent, cause):
     with pytest.raises(ValueError, match=cause):
         check_bias(agent())
+
+
+class TraceKernel(NamedTuple):
+    """REINFORCE with an eligibility trace, which moves the rows of earlier steps too."""
+
+    preferences: np.ndarray
+    scratch_trace: np.ndarray
+    scratch_policy: np.ndarray
+    random: Streams
+
+    def act(self, step, runs):
+        for run in runs:
+            softmax(self.preferences[run, step.observation[run]], self.scratch_policy[run])
+            step.action[run] = choose(self.scratch_policy[run], self.random.uniform(run))
+
+    def update(self, step, runs):
+        for run in runs:
+            trace, here = self.scratch_trace[run], step.observation[run]
+            if step.age[run] == 0:
+                trace[:] = 0
+            trace[here] -= self.scratch_policy[run]
+            trace[here, step.action[run]] += 1
+            self.preferences[run] += 0.1 * step.reward[run] * trace
+
+    def probabilities(self, observations):
+        return answers.softmax(self.preferences[:, observations])
+
+
+class Traces(KernelAgent):
+    step_size = 0.1
+
+    def make_kernel(self, random):
+        shape = random.runs, self.observation_count, self.action_count
+        return TraceKernel(np.zeros(shape), np.zeros(shape), np.zeros(shape[::2]), random)
+
+
+def test_the_whole_table_is_held_still_so_a_rule_with_traces_is_unbiased():
+    assert check_bias(Traces("GridWorld-v0"), warm_up=0).unbiased

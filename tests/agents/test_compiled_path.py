@@ -89,8 +89,7 @@ def test_a_function_that_draws_a_new_env_each_time_is_called_for_each_run():
 def test_no_time_limit_and_no_end_still_stops_at_the_budget():
     options = {"env_kwargs": {"layout": "S#G", "max_episode_steps": -1}, "runs": 2}
     result = train("reinforce", "GridWorld-v0", steps=350_000, **options)
-    assert (result.per_run["episodes"][0], result.per_run["final_value"][0]) == (0, -np.inf)
-    assert "-inf" in str(result)
+    assert (result.per_run["episodes"][0], result.per_run["final_value"][0]) == (0, pytest.approx(-100_000))
     result = train("reinforce", "GridWorld-v0", episodes=2, **options)
     assert (result.per_run["steps"][0], result.per_run["truncated"][0]) == (200_000, 1)
 

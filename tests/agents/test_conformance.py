@@ -1,12 +1,14 @@
 """What every agent promises, SB3's included."""
 
+import copy
+import pickle
 import random
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, Sequence, Tuple
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Sequence, Tuple
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
@@ -153,7 +155,7 @@ def test_spaces_that_do_not_start_at_zero(name, seen):
 def test_unsupported_spaces_are_refused_at_construction(name):
     with pytest.raises(ValueError, match=r"Sequence|no exact model"):
         build(name, Spaces(Discrete(2), Sequence(Discrete(2))))
-    if name not in ("neural", "reinforce", "actor-critic", "grpo", "ppo", "a2c", "fast-ppo", "fast-a2c"):
+    if name not in ("neural", "reinforce", "actor-critic", "grpo", "ppo", "a2c", "fast-ppo", "fast-a2c", "random"):
         with pytest.raises(ValueError, match=r"Box|no exact model"):
             build(name, Spaces(Discrete(2), Box(0, 1)))
     if name != "random":
@@ -243,3 +245,29 @@ def test_env_and_agent_draw_apart_under_one_seed():
         steps.append(action == env.step(action)[1])
     assert_mean_is(steps, 0.5)
     assert inspection.kernel_env(env) is env.unwrapped
+
+
+@pytest.mark.parametrize("name", [*OURS, "plain"])
+def test_a_copy_or_a_pickle_goes_on_as_the_original_does(name):
+    agent = build(name, tiny()).learn(50)
+    copies = copy.deepcopy(agent), pickle.loads(pickle.dumps(agent))
+    rewards = trace(agent, 200)
+    assert [trace(one, 200) for one in copies] == [rewards, rewards]
+
+
+@pytest.mark.parametrize(
+    ("space", "mean"),
+    [
+        (Box(np.float32([-1, 2]), np.float32([0, 6])), [-0.5, 4]),
+        (Box(np.float32([1, -np.inf]), np.float32([np.inf, np.inf])), [1 + np.sqrt(2 / np.pi), 0]),
+        (Box(0, 3, (2, 2), np.int64), np.full((2, 2), 1.5)),
+        (MultiDiscrete([2, 5], start=[7, -1]), [7.5, 1]),
+        (MultiBinary(2), [0.5, 0.5]),
+    ],
+    ids=str,
+)
+def test_random_play_covers_any_space_of_numbers(space, mean):
+    agent = agents.RandomAgent(Spaces(Discrete(2), space), seed=0)
+    actions = [agent.act(0) for _ in range(2000)]
+    assert all(map(space.contains, actions))
+    assert_mean_is(actions, mean)

@@ -88,7 +88,8 @@ def test_example_6_6():
     assert sarsa["final_return"].mean() == pytest.approx(-27.1, abs=7 * margin + 0.05)
     np.testing.assert_allclose(q_learning["final_value"], -13)
     assert np.median(sarsa["final_value"]) == pytest.approx(-17)
-    assert np.isneginf(sarsa["final_value"]).mean() == pytest.approx(0.18, abs=0.39 * margin + 0.005)
+    goes_in_circles = sarsa["final_value"] < -99_999  # Episodes are cut at 100,000 steps.
+    assert goes_in_circles.mean() == pytest.approx(0.18, abs=0.39 * margin + 0.005)
 
 
 @pytest.mark.parametrize(("start", "steps"), [([0.05, 0.01, 0.94], 56), ([0.01, 0.05, 0.94], 7689)])

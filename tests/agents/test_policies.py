@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from torch.distributions import Categorical, Normal
 
-from agents import ActorCritic, Reinforce, evaluate, train
+from agents import ActorCritic, FastDQN, Reinforce, evaluate, train
 from agents.policies.inputs import Indices, Rows
 from agents.policies.network import Network
 from agents.policies.products import tanh
@@ -279,3 +279,17 @@ def test_a_table_learns_blackjack():
 def test_divergence_is_an_error_and_never_a_silent_nan():
     with pytest.raises(FloatingPointError, match="diverged"):
         Reinforce("CartPole-v1", 1e40, optimizer="sgd", seed=0).learn(3000)
+
+
+@pytest.mark.parametrize("cls", [Reinforce, ActorCritic])
+def test_a_linear_critic_with_one_hot_features_has_the_values_of_a_table(cls):
+    arguments = {"step_size": 0.01, "seed": 0}
+    table = cls("Chain-v0", **arguments).learn(500)
+    linear = cls("Chain-v0", features=np.eye(table.observation_count), **arguments).learn(500)
+    assert table.values.any()
+    np.testing.assert_allclose(linear.values, table.values, atol=1e-4)
+
+
+def test_a_batch_too_large_for_its_network_is_refused_before_it_is_allocated():
+    with pytest.raises(ValueError, match="batch size × its units"):
+        FastDQN("CartPole-v1", batch_size=10**6, policy_kwargs={"net_arch": [4096]})

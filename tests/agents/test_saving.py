@@ -56,8 +56,8 @@ def test_foreign_files_newer_formats_and_other_spaces_are_refused(saved, tmp_pat
     np.savez(tmp_path / "other.npz", x=1)
     with pytest.raises(ValueError, match="not a saved agent"):
         load(tmp_path / "other.npz", "Chain-v0")
-    rewrite(saved, lambda header: header.update(format=3))
-    with pytest.raises(ValueError, match="format 3, newer"):
+    rewrite(saved, lambda header: header.update(format=4))
+    with pytest.raises(ValueError, match="format 4, newer"):
         load(saved, "RandomMDP-v0")
 
 

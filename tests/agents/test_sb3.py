@@ -32,8 +32,8 @@ def test_ppo_learns_within_a_budget_below_its_default_rollout():
     result = train("ppo", "KArmed-v0", steps=1000, env_kwargs={"means": [0, 0, 3]})
     assert result.per_run["steps"][0] == result.curve("online/reward").x[-1] == 1000
     assert result.per_run["final_value"][0] > 2.5
-    assert result.hyperparameters["n_steps"] == 62
-    assert "n_steps=62" in str(result) and "shortened" in str(result)
+    assert result.hyperparameters["n_steps"] == 250
+    assert "n_steps=250" in str(result.details()) and "shortened" in str(result.details())
     assert result.agent(0).model.n_steps == 2048
 
 
@@ -83,14 +83,14 @@ def test_a_save_during_a_budget_in_episodes_is_an_ordinary_file(tmp_path):
 @pytest.mark.parametrize(
     ("algorithm", "settings", "budget"),
     [
-        ("ppo", {"n_steps": 2048}, {"total_timesteps": 1000}),
+        ("ppo", {"n_steps": 1024}, {"steps": 1000}),
         ("a2c", {"n_steps": 50}, {"episodes": 20}),
-        ("dqn", {"learning_starts": 100}, {"total_timesteps": 103}),
+        ("dqn", {"learning_starts": 101}, {"steps": 103}),
     ],
 )
-def test_a_setting_that_could_never_update_is_an_error(algorithm, settings, budget):
+def test_an_experiment_refuses_a_setting_that_could_never_update(algorithm, settings, budget):
     with pytest.raises(ValueError, match=next(iter(settings))):
-        SB3Agent("KArmed-v0", algorithm, **settings).learn(**budget)
+        train(algorithm, "KArmed-v0", agent_kwargs=settings, **budget)
 
 
 @pytest.mark.parametrize(("steps", "updates"), [(29, 2), (30, 3), (31, 3)])
@@ -178,7 +178,7 @@ def test_any_sb3_class_is_compared_saved_and_loaded(tmp_path):
     assert (list(result), result.failures) == (["ppo", "Cautious", "TRPO", "QRDQN"], {})
     stored = [one.agent(0) for one in load_result(result.folder).values()]
     assert [type(agent.model) for agent in stored] == [PPO, Cautious, TRPO, QRDQN]
-    assert stored[1].model._n_updates + stored[1].learn(32).model._n_updates == 2
+    assert (stored[1].model._n_updates, stored[1].learn(32).model._n_updates) == (4, 6)
     for agent, one in list(zip(stored, result.values(), strict=True))[2:]:
         assert evaluate(agent, agent.env, 1).exact == pytest.approx(one.per_run["final_value"][0])
 

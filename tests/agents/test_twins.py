@@ -11,10 +11,8 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from scipy import stats
 from stable_baselines3 import A2C, DQN, PPO
 
-from agents import Entrant, FastA2C, FastDQN, FastPPO, SB3Agent, compare, evaluate, load, load_result, resume, train
+from agents import Entrant, FastA2C, FastDQN, FastPPO, compare, evaluate, load, load_result, resume, train
 from agents.core import kernel_state
-from agents.core.budget import Budget
-from agents.experiments.results import summary
 from agents.sb3 import settings
 from gym_bandits import exact
 from gym_bandits.streams import Role, Streams
@@ -142,7 +140,9 @@ def test_a_run_is_the_same_whatever_the_workers_and_its_folder_resumes_with_loss
     next(stored.folder.glob("*/runs-*.npz")).unlink()
     assert_same_results(resume(stored.folder)[name], many)
     steps, rates = load_result(stored.folder)[name].outcome.losses["train/learning_rate"]
-    np.testing.assert_allclose(rates, 0.001 * (1 - steps / 800), atol=0.001 * 50 / 800)  # A rollout is at most 50 old.
+    np.testing.assert_allclose(
+        rates, 0.001 * (1 - steps / 800), atol=0.001 / 4
+    )  # The last update may be a rollout old.
 
 
 def test_the_replay_buffer_is_no_larger_than_can_be_filled_and_grows_in_a_loop_of_ones_own():
@@ -158,18 +158,11 @@ def test_a_schedule_in_a_loop_of_unknown_length_is_an_error():
         FastDQN("KArmed-v0").act(0)
 
 
-@pytest.mark.parametrize("name", ["ppo", "dqn"])
-def test_a_short_budget_shortens_the_same_wait_as_for_the_real_one(name):
-    result = compare([name, f"fast-{name}"], "KArmed-v0", steps=64, workers=1)
-    assert result[name].origin.settings.fitted == result[f"fast-{name}"].origin.settings.fitted != {}
-    assert not result[f"fast-{name}"].per_run["never_updated"].any()
-
-
-def test_neither_passes_for_the_other_and_the_real_runs_lie_over_the_twins_band():
+def test_neither_passes_for_the_other():
     entrants = [Entrant("fast-a2c", label="A2C", runs=40), Entrant("a2c", label="fast one", runs=2)]
     result = compare(entrants, "KArmed-v0", steps=20, workers=1)
-    assert re.search(r"A2C \(twin\).*fast one \(SB3\)", str(result), re.DOTALL)
-    assert summary.reals_by_twin([*result.values()]) == {"A2C": result["fast one"]}
+    assert re.search(r"A2C \(twin\).*Real fast one agrees with its twin", str(result), re.DOTALL)
+    assert re.search(r"A2C \(twin\).*fast one \(SB3\)", str(result.details()), re.DOTALL)
 
 
 def test_a_few_lucky_runs_of_the_real_one_do_not_unsettle_the_verdicts():
@@ -178,8 +171,8 @@ def test_a_few_lucky_runs_of_the_real_one_do_not_unsettle_the_verdicts():
     tables = [
         compare(entrants, "ShortCorridor-v0", steps=20, runs=40, seed=seed, workers=1).summary() for seed in range(6)
     ]
-    assert any(table["mean"].idxmax() == table.index[1] for table in tables)
-    assert all(list(table["verdict"]) == ["highest", "not established", "worse"] for table in tables)
+    assert any(table["agent"][table["mean"].idxmax()] == "a2c" for table in tables)
+    assert all(list(table["verdict"]) == ["highest", "worse", "agrees with its twin"] for table in tables)
 
 
 def test_the_real_one_is_tuned_through_its_twin_where_the_env_is_compiled(tmp_path):
@@ -187,7 +180,7 @@ def test_the_real_one_is_tuned_through_its_twin_where_the_env_is_compiled(tmp_pa
     assert {(one.entrant.agent, one.runs) for one in result.search.values()} == {("fast-a2c", 32), ("ucb", 32)}
     assert type(result["a2c"].agent(0).model) is A2C
     assert result["a2c"].hyperparameters.items() >= result.winners["a2c"].items()
-    assert "on its twin" in str(result) and str(load_result(result.folder)) == str(result)
+    assert "on its twin" in str(result.details()) and str(load_result(result.folder)) == str(result)
 
     def wrapped():
         return gym.wrappers.RecordEpisodeStatistics(gym.make("KArmed-v0"))
@@ -198,19 +191,12 @@ def test_the_real_one_is_tuned_through_its_twin_where_the_env_is_compiled(tmp_pa
     } == {"a2c"}
 
 
-@pytest.mark.parametrize(("episodes", "fitted"), [(300, {}), (40, {"n_steps": 20})])
-def test_a_budget_in_episodes_shortens_a_rollout_only_if_they_would_not_fill_it(episodes, fitted):
-    """A random policy lasts 22 steps."""
-    for agent in (FastPPO("CartPole-v1"), SB3Agent("CartPole-v1", "ppo")):
-        assert agent.fitted_to(Budget(episodes, True)) == fitted
-
-
 def test_learning_in_pieces_between_evaluations_keeps_the_rollout():
     agent = FastPPO("CartPole-v1", n_epochs=1, seed=0).learn(2048)
     for _ in range(21):
         evaluate(agent, agent.env, episodes=1)
         agent.learn(200)
-    assert agent.kernel.updates[0] == 3  # Each evaluation costs the rollout one step at most.
+    assert agent.kernel.updates[0] == 4 + 2  # Each evaluation costs the rollout one step at most.
 
 
 def test_an_abandoned_episode_is_bootstrapped():

@@ -185,3 +185,14 @@ def test_on_an_env_that_never_ends_a_network_learns_and_a_table_says_that_it_has
     assert not caplog.text.count("no episode")
     type("Table", (Reinforce,), {})(endless(Discrete(1), 0)).learn(1000)
     assert "no episode has ended" in caplog.text
+
+
+@pytest.mark.parametrize("drift", [0.5, "north"])
+def test_an_attribute_of_someone_elses_env_means_nothing_to_us(drift):
+    def boat():
+        env = gym.make("Blackjack-v1")
+        env.unwrapped.drift = drift
+        return env
+
+    result = train("random", boat, runs=2, steps=5, workers=1)
+    assert (len(result.segments), len(evaluate(result.agent(0), boat(), 3).returns)) == (1, 3)

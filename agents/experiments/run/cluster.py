@@ -13,7 +13,7 @@ from agents.experiments.run.outcome import Outcome, Points
 from agents.experiments.run.packing import pack, play_packed
 from agents.experiments.run.scheduling import Events, Listener, Task, deliver
 from agents.experiments.run.workers import attempt
-from gym_bandits.notices import LOGGER
+from gym_bandits.notices import LOGGER, passed_to, say_once
 
 _PATIENCE = 2.0  # Seconds with no worker before saying so.
 
@@ -46,7 +46,14 @@ def run(tasks: list[Task], listener: Listener, client: Any) -> None:
             events.put((task, attempt(future.result)))
         watch.is_lost |= future.cancelled()
 
-    client.subscribe_topic(topic, lambda event: events.put((tasks[event[1][0]], tuple(event[1][1:]))))
+    def hear(event: Any) -> None:
+        _, (index, news) = event
+        if isinstance(news, str):
+            say_once(news)
+        else:
+            events.put((tasks[index], tuple(news)))
+
+    client.subscribe_topic(topic, hear)
     try:
         for index, task in enumerate(tasks):
             futures.append(client.submit(_play, pack(task.job, task.unit), topic, index, key=f"{topic}-{index}"))
@@ -89,10 +96,15 @@ class _Watch:
 def _play(packed: bytes, topic: str, index: int) -> Outcome:
     from distributed import get_worker
 
+    worker = get_worker()
+
+    def send(news: Any) -> None:
+        worker.log_event(topic, (index, news))
+
     def report(done: float, points: Points) -> None:
-        worker = get_worker()
         if worker.state.tasks[worker.get_current_task()].state == "cancelled":  # Dask does not stop it by itself.
             raise CancelledError
-        worker.log_event(topic, (index, done, points))
+        send((done, points))
 
-    return play_packed(packed, report)
+    with passed_to(send):
+        return play_packed(packed, report)

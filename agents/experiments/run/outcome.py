@@ -8,7 +8,7 @@ import numpy as np
 from agents.core.base import Agent
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
-from gym_bandits.notices import LOGGER
+from gym_bandits.notices import say_once
 
 Points = dict[str, tuple[list[int], list[float]]]  # By tag: x and y.
 
@@ -35,7 +35,7 @@ class Outcome:
         try:
             return self.agent if isinstance(self.agent, bytes) else self.agent.to_bytes()
         except ValueError as error:
-            LOGGER.warning("The first run's agent is not kept: %s", error)
+            say_once(f"The first run's agent is not kept: {error}")
             self.agent = b""
             return b""
 

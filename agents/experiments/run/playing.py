@@ -181,7 +181,7 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
                     raise
                 _play_at_random(env, agent.seed, job.budget, on_step, lambda: bool(stops))
         known = job.problem.example if job.problem.example_serves_all else instance
-        figures = _yardsticks(job, known, vars(core).get("kernel")) | {"updates": agent.update_count}
+        figures = _yardsticks(job, known, _first_kernel(instance)) | {"updates": agent.update_count}
         outcome = recorder.outcome(agent.diverged, agent.has_updated, figures)
         if job.evaluates:
             rng, space = np.random.default_rng([agent.seed, Role.PREDICT]), instance.env.action_space
@@ -190,6 +190,12 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
             score = scoring.evaluated_return(player, instance.env, allowance, lambda: report(recorder))
             outcome.per_run["evaluated_return"] = np.array([score])
     return replace(outcome, agent=agent, problem=problem)
+
+
+def _first_kernel(instance: Instance) -> Any:
+    """Where a kernel holds the run's problem: that kernel, before any drift."""
+    core: Any = instance.env.unwrapped
+    return core.make_kernel(Streams.seeded(0, Role.ENV)) if instance.is_bandit or instance.is_token_tree else None
 
 
 def _play_at_random(env: Env, seed: int, budget: Budget, on_step: OnStep, unfinished: Callable[[], bool]) -> None:

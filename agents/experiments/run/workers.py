@@ -1,6 +1,5 @@
 """Playing a unit in another process on this machine."""
 
-import logging
 import os
 import queue
 import signal
@@ -17,7 +16,7 @@ import cloudpickle
 from agents.experiments.run.outcome import Outcome
 from agents.experiments.run.packing import play_packed
 from agents.experiments.run.playing import Report
-from gym_bandits.notices import LOGGER, say_once
+from gym_bandits.notices import passed_to, say_once
 
 _KILL = getattr(signal, "SIGKILL", signal.SIGTERM)  # A process that has rendered with pygame ignores SIGTERM.
 
@@ -91,16 +90,11 @@ def _serve(connection: Any) -> None:
         with suppress(ConnectionError):
             connection.send_bytes(cloudpickle.dumps(news))
 
-    def pass_on(record: logging.LogRecord) -> bool:
-        """The parent says it, once for all its workers."""
-        send(record.getMessage())
-        return False
-
-    LOGGER.addFilter(pass_on)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=receive, daemon=True).start()
     while True:
-        news = attempt(partial(play_packed, units.get(), lambda *report: send(report)))
+        with passed_to(send):
+            news = attempt(partial(play_packed, units.get(), lambda *report: send(report)))
         if isinstance(news, Exception):
             trace = "".join(traceback.format_exception(news))
             news = news if type(news).__module__ == "builtins" else RuntimeError(f"{type(news).__name__}: {news}")

@@ -40,7 +40,7 @@ def only_folder():
 
 def test_train_gives_the_result_of_the_python_call_and_evaluate_scores_it(command):
     status, out, _ = command(
-        "train --env KArmed-v0 mean=4 --agent gradient-bandit step_size=.4 --runs 20 --steps 1e2 --seed 2"
+        "train --env KArmed-v0 mean=4 --agent gradient-bandit step_size=.4 --runs 20 --steps 1e2 --seed 2 --verbose"
     )
     assert (status, "step_size=0.4 baseline=mean" in out, f"--logdir {only_folder()}" in out) == (0, True, True)
     direct = train(
@@ -181,7 +181,8 @@ def test_a_far_fetched_name_gets_no_suggestion(command, agent):
 
 def test_tuned_searches_and_says_so(command):
     status, out, _ = command("train --env KArmed-v0 --agent ucb --tuned --runs 40 --steps 200")
-    assert (status, "tuned: best of 35" in out) == (0, True)
+    assert (status, "with tuned settings" in out) == (0, True)
+    assert "tuned: best of 35" in (only_folder() / "report.txt").read_text("utf-8")
 
 
 @pytest.mark.parametrize("text", ["list", "train --env KArmed-v0 --agent ucb --steps 5"])

@@ -56,7 +56,7 @@ def test_a_file_as_people_save_it_gives_the_result_of_the_python_call(tmp_path, 
         ("k = 4", "k = 0", "env: k must"),
         ('env = "KArmed-v0"', "", "'env' is missing"),
         ("[[agents]]", "[agents]", "agents must be a list"),
-        ("runs", "format = 3\nruns", "newer"),
+        ("runs", "format = 4\nruns", "newer"),
     ],
 )
 def test_a_mistake_names_the_file_and_the_key(tmp_path, old, new, cause):

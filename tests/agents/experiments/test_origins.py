@@ -1,17 +1,22 @@
 """Stored work is never mixed with other work, or shown under other settings."""
 
+import importlib
 import io
+import itertools
 import operator
 import random
 import shutil
+import sys
 import threading
 import time
 import zipfile
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
@@ -86,6 +91,13 @@ def test_format_1_resumes_by_playing_unfinished_agents_afresh(tmp_path):
     assert str(load_result(folder)) == str(resumed)
 
 
+@pytest.mark.parametrize("name", ["bandit", "chain"])
+def test_an_untouched_folder_of_format_1_resumes(name, tmp_path):
+    resumed = resume(shutil.copytree(STORED / name, tmp_path / "copy"))
+    for label, stored in load_result(STORED / name).items():
+        assert_same_results(resumed[label], stored)
+
+
 def test_an_edited_sweep_is_refused(tmp_path):
     folder = sweep([Entrant("ucb", grid={"c": [1, 7]})], "KArmed-v0", steps=5, logdir=tmp_path).folder
     edit(folder / "experiment.toml", "7,", "8,")
@@ -123,9 +135,9 @@ def test_edited_source_is_refused_by_name_but_a_comment_is_no_edit(tmp_path, mon
         command(*["--env", "KArmed-v0", "--agent", "mine:Mine", "--runs", "3", "--steps", "5"])
     [folder] = (tmp_path / "runs").iterdir()
     before = contents(folder)
-    for old, new, name in (("return ARM", "return ARM + 1", "Mine.act"), ("ARM = 0", "ARM = 1", "ARM")):
+    for old, new in (("return ARM", "return ARM + 1"), ("ARM = 0", "ARM = 1")):
         (tmp_path / "mine.py").write_text(MINE.replace(old, new))
-        assert f"{name} has changed" in command("--resume", folder).stderr
+        assert "the module mine has changed" in command("--resume", folder).stderr
     assert contents(folder) == before
     (tmp_path / "mine.py").write_text("# A remark.\n" + MINE)
     assert command("--resume", folder).returncode == 0
@@ -151,7 +163,7 @@ def test_another_lambda_is_refused_but_a_counter_of_calls_is_no_change(tmp_path)
     first = call(logdir=tmp_path)
     assert_same_results(call(resume=first.folder), first)
     for change in ({"factor": 2}, {"rate": 0.1}):
-        with pytest.raises(ValueError, match=f"{next(iter(change))} has changed"):
+        with pytest.raises(ValueError, match="run 0 does not play again as it did"):
             call(resume=first.folder, **change)
 
 
@@ -163,14 +175,39 @@ def test_an_env_with_no_model_is_known_by_what_it_does(tmp_path):
     (tmp_path / "bonus.txt").write_text("1")
     first = train("random", paying, steps=5, logdir=tmp_path)
     (tmp_path / "bonus.txt").write_text("100")
-    with pytest.raises(ValueError, match="what the env does has changed"):
+    with pytest.raises(ValueError, match="run 0 does not play again as it did"):
         train("random", paying, steps=5, resume=first.folder)
 
 
-def test_an_attribute_is_not_taken_for_a_global_of_its_name():
-    scope = {"__name__": "script", "env": 1}
-    exec("def step(self): return self.env", scope)
-    assert "env" not in digests.of_code(step=scope["step"])
+@dataclass(slots=True)
+class Prices:
+    late: float
+
+
+@pytest.mark.parametrize("holder", [Prices(1.0), pd.DataFrame({"late": [1.0]})], ids=["slots", "DataFrame"])
+def test_an_edit_is_noticed_whatever_holds_the_value_and_however_late_it_shows(holder, tmp_path):
+    def shop():
+        days = itertools.count()
+        return gym.wrappers.TransformReward(gym.make("KArmed-v0"), lambda _: np.mean(holder.late) * (next(days) > 500))
+
+    first = train("random", shop, steps=600, workers=1, logdir=tmp_path)
+    assert_same_results(train("random", shop, steps=600, workers=1, resume=first.folder), first)
+    holder.late = -100.0
+    with pytest.raises(ValueError, match="does not play again"):
+        train("random", shop, steps=600, workers=1, resume=first.folder)
+
+
+def test_a_modules_digest_covers_its_own_imports_and_leaves_out_comments(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "shop_env.py").write_text("import numpy\nimport shop_prices\n")
+    (tmp_path / "shop_prices.py").write_text("PRICE = 1\n")
+    importlib.import_module("shop_env")
+    before = digests.of_modules(["shop_env"])
+    (tmp_path / "shop_prices.py").write_text("# In euros.\n\nPRICE = (1)  # For now.\n")
+    assert digests.of_modules(["shop_env"]) == before
+    (tmp_path / "shop_prices.py").write_text("PRICE = 2\n")
+    assert origins.edits(before, digests.of_modules(["shop_env"])) == ["shop_prices has changed"]
+    del sys.modules["shop_env"], sys.modules["shop_prices"]
 
 
 class LateGoal(gym.Env):
@@ -193,15 +230,6 @@ class LateGoal(gym.Env):
 def test_a_problem_drawn_at_the_first_reset_is_the_runs_own(tmp_path):
     agent = load_result(train("ucb", LateGoal, steps=50, logdir=tmp_path).folder)["ucb"].agent(0)
     assert evaluate(agent, agent.env, 5).sampled.value == 1
-
-
-def test_a_digest_follows_contents_and_not_identity():
-    def holder(number):
-        loop = {"numbers": np.arange(number), "generator": np.random.default_rng(), "words": {"a", "b"}}
-        loop["itself"] = loop
-        return loop
-
-    assert digests.of_data(holder(3)) == digests.of_data(holder(3)) != digests.of_data(holder(4))
 
 
 class Waits(Averager):

@@ -208,7 +208,7 @@ def test_waiting_for_dask_workers_is_said_and_a_lost_scheduler_gets_one_line(tmp
     assert (client.returncode, f"lost the Dask scheduler at {address}" in line) == (2, True)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, monkeypatch):
+def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, monkeypatch, caplog):
     from distributed import Client, LocalCluster
 
     user, remote = tmp_path / "user", tmp_path / "remote"  # The workers cannot see the user's module.
@@ -216,9 +216,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_numbers(tmp_path, monkeyp
     (user / "slow_agent.py").write_text("""
 import os, time
 from agents import UCB
+from gym_bandits.notices import say_once
 
 class Slow(UCB):
     def update(self, *step):
+        say_once("A notice from a worker.")
         if os.environ.get("DOOMED") and self.num_timesteps == 5:
             os._exit(1)
         time.sleep(0.005)
@@ -246,6 +248,7 @@ class Slow(UCB):
                 client.wait_for_workers(2, timeout=120)
             spread = compare(entrants, "KArmed-v0", scheduler=cluster.scheduler_address, logdir=tmp_path, **options)
             assert [worker.poll() for worker in workers] == [None, 1]
+            assert caplog.messages.count("A notice from a worker.") == 1
         finally:
             for worker in workers:
                 worker.kill(), worker.wait()

@@ -8,12 +8,14 @@ import gymnasium as gym
 import matplotlib.figure
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from agents import UCB, Entrant, EpsilonGreedy, Experiment, KernelAgent, Thompson, compare, evaluate, train
 from agents.analysis import statistics
 from agents.analysis.cut_values import value_within
 from gym_bandits import FiniteMDP, exact
-from tests.helpers import SIGMAS, Averager, assert_mean_is
+from tests.helpers import SIGMAS, Averager, assert_mean_is, random_mdp, random_preferences, uniform
 
 NO_LIMIT = {"max_episode_steps": -1}
 
@@ -85,25 +87,27 @@ def test_thompsons_exact_value_needs_no_integral():
     assert peak < 2e8  # A table for 100 runs is 8 MB, and the integral took a hundred of them, several times.
 
 
-def test_a_stuck_agent_scores_minus_infinity_and_ranks_last(tmp_path):
+def test_a_run_that_goes_in_circles_scores_what_it_earns_until_the_cut(tmp_path):
     entrants = [Entrant("actor-critic", {"step_size": 1000}, "stuck"), "reinforce"]
     result = compare(entrants, "GridWorld-v0", env_kwargs=NO_LIMIT, runs=40, steps=3000, logdir=tmp_path)
     values = result["stuck"].per_run["final_value"]
-    assert (np.isnan(values).any(), np.isneginf(values).mean() > 0.5) == (False, True)
+    assert (values.min(), np.median(values)) == pytest.approx((-10_000, -10_000))
     assert (result.score, result.summary()["verdict"].tolist()) == ("final_value", ["worse", "highest"])
-    assert ("nan" in str(result), "at -inf" in str(result)) == (False, True)
-    assert result["stuck"].curve("exact/stuck").mean[-1] == np.isneginf(values).mean()
+    assert result["stuck"].curve("exact/value").mean[-1] == pytest.approx(values.mean())
+    assert not re.search(r"\b(nan|inf)\b", str(result.details()))
 
 
-def test_a_few_runs_at_minus_infinity_leave_the_rest_readable():
-    options = {"env_kwargs": NO_LIMIT | {"layout": "S.G"}, "runs": 200, "steps": 500, "exact_points": 5}
-    result = train("actor-critic", "GridWorld-v0", agent_kwargs={"step_size": 4}, **options)
-    values = result.per_run["final_value"]
-    assert 0 < np.isneginf(values).sum() < 50
-    assert result.curve("exact/value").mean[-1] == pytest.approx(values[np.isfinite(values)].mean())
-    assert np.isfinite(statistics.interquartile_mean(values).high) and "nan" not in str(result)
-    ax = result.plot("exact/value", axes())
-    assert np.isfinite(ax.get_ylim()).all() and "−inf" in ax.get_ylabel()
+def test_a_few_runs_that_go_in_circles_do_not_put_random_play_on_top():
+    result = compare(["sarsa", "random"], "CliffWalking-v1", runs=100, steps=20_000)
+    values = result["sarsa"].per_run["final_value"]
+    assert (values.min(), np.median(values)) == pytest.approx((-20_000, -15))
+    assert result.summary()["verdict"].tolist() == ["highest", "worse"]
+
+
+def test_the_exact_value_and_the_evaluated_return_have_the_same_cut():
+    options = {"env_kwargs": NO_LIMIT | {"layout": "S#G"}, "steps": 12_345, "evaluation_episodes": 1}
+    per_run = train("reinforce", "GridWorld-v0", **options).per_run
+    assert per_run["final_value"] == pytest.approx(-12_345) == per_run["evaluated_return"]
 
 
 def test_a_stuck_agent_ranks_last_with_no_model_too():
@@ -112,11 +116,31 @@ def test_a_stuck_agent_ranks_last_with_no_model_too():
     assert (result.score, result.summary()["verdict"][1]) == ("evaluated_return", "highest")
 
 
-@pytest.mark.parametrize(("pay", "value"), [(-1, -np.inf), (0, 1)])
+@pytest.mark.parametrize(("pay", "value"), [(-1, -10_000), (0, 0)])
 def test_a_policy_that_ends_too_rarely_to_solve_for_still_has_a_score(pay, value):
     table = [[[(1, 0, pay, False)], [(1, min(state + 1, 2), pay or state == 2, state == 2)]] for state in range(3)]
     policy = exact.answers.softmax(np.tile([1000.0, 0], (3, 1)))
-    assert policy_values(FiniteMDP.from_table(table), policy) == value
+    assert value_within(FiniteMDP.from_table(table), policy, 10_000) == pytest.approx(value)
+
+
+@given(seed=st.integers(0, 999), cut=st.integers(1, 70))
+def test_a_value_within_a_cut_is_the_value_under_that_time_limit(seed, cut):
+    mdp = random_mdp(seed, limit=None)
+    policies = exact.answers.softmax(np.array([random_preferences(mdp, seed + one) for one in range(3)]))
+    np.testing.assert_allclose(value_within(mdp, policies, cut), exact.value(mdp.replace(limit=cut), policies))
+
+
+def test_a_large_model_is_cut_at_the_same_place():
+    mdp = exact.model(gym.make("GridWorld-v0", layout="S" + "." * 398 + "G", **NO_LIMIT))
+    policies = np.array([uniform(mdp), *(np.tile(one, (mdp.observation_count, 1)) for one in np.eye(4))])
+    values = value_within(mdp, policies, 900)
+    np.testing.assert_allclose(values, exact.value(mdp.replace(limit=900), policies))
+    assert sorted(values[1:]) == pytest.approx([-900, -900, -900, -399])
+
+
+@pytest.mark.parametrize(("agent", "env_id"), [("grpo", "FrozenLake-v1"), ("ucb", "KArmed-v0"), ("sarsa", "Taxi-v4")])
+def test_an_exact_curve_has_twenty_points_by_default(agent, env_id):
+    assert len(train(agent, env_id, runs=3, steps=200).curve("exact/value").x) == 20
 
 
 @pytest.mark.parametrize(
@@ -126,7 +150,7 @@ def test_a_policy_that_ends_too_rarely_to_solve_for_still_has_a_score(pay, value
         ("Taxi-v4", {}, "final_value"),
         ("RandomMDP-v0", {"states": 20_000}, "final_value"),
         ("RandomMDP-v0", {"states": 40_000}, "evaluated_return"),
-        ("Tabular-v0", NO_LIMIT | {"mdp": FiniteMDP.from_table([[[(1, 0, 1, False)]]])}, "evaluated_return"),
+        ("Tabular-v0", NO_LIMIT | {"mdp": FiniteMDP.from_table([[[(1, 0, 1, False)]]])}, "final_value"),
         ("Blackjack-v1", {}, "evaluated_return"),
     ],
 )
@@ -157,7 +181,8 @@ def test_an_agent_with_no_probabilities_puts_everyone_on_the_evaluated_return():
 
 def test_a_score_that_was_asked_for_never_gives_way():
     result = train("reinforce", "WindyGridworld-v0", runs=3, steps=5, score="final_return")
-    assert "final return" in str(result) and "finished no episode scores -inf" in str(result)
+    assert "final return" in str(result)
+    assert result.per_run["final_return"].tolist() == [-5] * 3  # What the unfinished episode has earned.
 
 
 def test_runs_that_never_updated_are_counted():
@@ -165,7 +190,7 @@ def test_runs_that_never_updated_are_counted():
     waiting = result.per_run["episodes"] == 0
     assert 20 < waiting.sum() < 80
     np.testing.assert_array_equal(result.per_run["never_updated"], waiting)
-    assert re.search(rf"never updated.*\| {waiting.sum()}\b", str(result), re.DOTALL)
+    assert f"reinforce never updated in {waiting.sum()} of 100 runs" in str(result)
     entrants = [("a2c", {"n_steps": 50}), ("reinforce", {"episodes_per_update": 9}), "exact-gradient", "ucb"]
     assert compare(entrants, "KArmed-v0", episodes=8, workers=1).summary()["never_updated"].tolist() == [1, 1, 0, 0]
 

@@ -28,10 +28,26 @@ def test_the_interquartile_interval_is_scipys_in_large_samples():
 
 
 def test_holms_correction():
-    scores = dict(zip("abc", np.random.default_rng(0).normal([[0], [0.5], [2]], 1, (3, 12)), strict=True))
+    scores = dict(zip("abc", np.random.default_rng(0).normal([[0], [0.3], [1]], 1, (3, 30)), strict=True))
     raw = sorted(stats.ttest_rel(scores[one], scores[other]).pvalue for one, other in ("ab", "ac", "bc"))
     expected = np.minimum(np.maximum.accumulate(np.multiply(raw, [3, 2, 1])), 1)
     assert sorted(statistics.paired_p_values(scores).values()) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("runs", [2, 3, 6, 12])
+def test_no_p_is_smaller_than_so_many_runs_can_support(runs):
+    """Every difference is the same, so the t-test alone would give 0. Runs that tie add nothing."""
+    assert statistics.paired_p_values({"a": np.ones(runs), "b": np.zeros(runs)}) == {frozenset("ab"): 2.0 ** (1 - runs)}
+    with_ties = {"a": np.r_[np.ones(runs), 0], "b": np.zeros(runs + 1)}
+    assert statistics.paired_p_values(with_ties)[frozenset("ab")] >= 2.0 ** (1 - runs)
+
+
+def test_two_runs_establish_nothing():
+    options = {"env_kwargs": {"means": [0, 1], "noise": 0}, "steps": 9, "score": "final_value"}
+    verdicts = [
+        compare(["ucb", "random"], "KArmed-v0", runs=runs, **options).summary()["verdict"][1] for runs in (2, 6)
+    ]
+    assert verdicts == ["not established", "worse"]
 
 
 @pytest.mark.parametrize("runs", [10, 40])

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from tensorboard.backend.event_processing.plugin_event_multiplexer import EventMultiplexer
 
 from agents import Entrant, compare, sweep
 from agents.report import tensorboard
@@ -127,3 +128,25 @@ def test_the_runs_values_and_the_first_runs_policy_are_there_over_time(result, a
     assert (buckets[0][0], buckets[-1][1]) == pytest.approx((finals.min(), finals.max()), abs=1e-4)
     images = ask("images/images", run="gradient-bandit", tag="runs on KArmed-v0/policy of the first")
     assert (len(histograms) > 1, len(images), images[-1]["step"]) == (True, 4, 1500)
+
+
+def test_a_tensorboard_that_was_open_before_the_work_gets_all_of_it(tmp_path, monkeypatch):
+    """Its slower loader never goes back to a file that sorts before the one that it has reached."""
+    loader, write = EventMultiplexer(), tensorboard.write_atomically
+
+    def write_and_look(path, content):
+        write(path, content)
+        loader.AddRunsFromDirectory(str(tmp_path)).Reload()
+
+    monkeypatch.setattr(tensorboard, "write_atomically", write_and_look)
+    compare(["ucb", "random"], "KArmed-v0", runs=2, steps=50, logdir=tmp_path)
+    afterwards = EventMultiplexer().AddRunsFromDirectory(str(tmp_path)).Reload()
+    assert loader.Runs() == afterwards.Runs()
+    assert all("comparison on KArmed-v0" in str(tags) and "hparams" in str(tags) for tags in loader.Runs().values())
+
+
+def test_values_beyond_float32_are_written(tmp_path):
+    result = compare(["ucb"], "KArmed-v0", env_kwargs={"mean": 1e40}, runs=3, steps=20, logdir=tmp_path)
+    assert result["ucb"].per_run["final_value"] == pytest.approx([1e40] * 3)
+    [tags] = EventMultiplexer().AddRunsFromDirectory(str(tmp_path)).Reload().Runs().values()
+    assert "runs on KArmed-v0/exact value" in tags["tensors"]
