@@ -124,7 +124,7 @@ def _draw_arms(ax: Any, policy: Array, means: Array) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(20, integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     # The means share the frame, scaled into it, with an axis of their own.
-    span = 1.1 * (np.ptp(means) or 1)
+    span = 1.1 * max(np.ptp(means) or 1, 1e-9 * np.abs(means).max())
     bottom = (means.min() + means.max() - span) / 2
     ax.plot(arms, (means - bottom) / span, "D", color=plots.COLOURS[1], markersize=7 if len(arms) < 50 else 2)
     beside = ax.secondary_yaxis("right", (lambda share: bottom + share * span, lambda mean: (mean - bottom) / span))

@@ -89,11 +89,11 @@ class Rollouts(Collector):
             goes_on = type(self.model).collect_rollouts(self.model, env, callback, buffer, remaining, *rest, **options)
         except RolloutCut:
             goes_on = True
-            torch.set_rng_state(draws)  # The action that was drawn and not played leaves no trace.
             self._close(buffer)
             callback.on_rollout_end()
         finally:
             del buffer.add, buffer.reset
+            torch.set_rng_state(draws)  # An action that was drawn and not played leaves no trace.
         if not goes_on:  # A callback has stopped it, and SB3 has dropped the step that the env took last.
             self.abandon_episode()
         return bool(goes_on)

@@ -1,6 +1,7 @@
 """SB3's algorithms and their twins under short budgets, and in many short calls."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -63,14 +64,7 @@ def test_the_table_says_who_made_few_updates_and_points_to_tuning():
     assert "fast-a2c made" not in text
 
 
-@pytest.mark.parametrize(
-    ("algorithm", "settings"),
-    [
-        ("ppo", {"n_steps": 16, "n_epochs": 2}),
-        ("a2c", {}),
-        ("dqn", {"learning_starts": 10, "exploration_initial_eps": 0.05, "target_update_interval": 20}),
-    ],
-)
+@pytest.mark.parametrize(("algorithm", "settings"), [("ppo", {"n_steps": 16, "n_epochs": 2}), ("a2c", {})])
 def test_calls_of_one_step_learn_what_one_long_call_does(algorithm, settings):
     whole, stepped = (SB3Agent("CartPole-v1", algorithm, seed=0, **settings, **SMALL) for _ in range(2))
     for _ in range(50):
@@ -79,8 +73,9 @@ def test_calls_of_one_step_learn_what_one_long_call_does(algorithm, settings):
     np.testing.assert_array_equal(weights(whole), weights(stepped))
 
 
-def test_a_default_twin_learns_in_calls_of_one_step():
-    agent = FastDQN("KArmed-v0", seed=0)
+@pytest.mark.parametrize("build", [FastDQN, partial(SB3Agent, algorithm="dqn")])
+def test_default_dqn_learns_in_calls_of_one_step(build):
+    agent = build("KArmed-v0", seed=0)
     for _ in range(120):
         agent.learn(1)
     assert agent.update_count == 5  # At every fourth step after the first 100, as in SB3.

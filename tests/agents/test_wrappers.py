@@ -52,7 +52,9 @@ def test_a_learner_beats_random_play_behind_normalised_rewards():
     result = compare(["epsilon-greedy", "random"], costs, runs=5, steps=1000, workers=1, evaluation_episodes=100)
     assert result["random"].per_run["evaluated_return"].mean() == pytest.approx(-11, abs=SIGMAS / np.sqrt(500))
     assert result["epsilon-greedy"].per_run["evaluated_return"].min() >= -12
-    assert result["epsilon-greedy"].agent(0).values.max() > -10  # It has learned from the normalised rewards.
+    assert (
+        result["epsilon-greedy"].agent(0).kernel.estimates.values.max() > -10
+    )  # It has learned from the normalised rewards.
 
 
 class Day(gym.Env):

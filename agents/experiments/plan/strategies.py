@@ -13,7 +13,7 @@ Tried = list[tuple[Setting, float]]  # Each with its mean score, which is −inf
 
 ROUNDS = (20, 5, 5, 5)  # The settings that every agent tries in each.
 _SECOND_PLACES = (1 / 3, 1, 0, 2 / 3)  # The second axis goes round these while the first rises.
-_STRIDES = (1 / 10, 1 / 4)  # From the best setting to its neighbours, on each axis.
+_STRIDES = (1 / 20, 1 / 4)  # From the best setting to its neighbours, on each axis.
 _LEAPS = (1 / 8, 1 / 3)  # Past an edge.
 
 
@@ -66,9 +66,9 @@ class Rounds(NamedTuple):
 
     def _around_the_best(self, tried: Tried, round_number: int) -> Iterator[Setting]:
         ranked = ranked_by(self, tried)
-        others = [setting for setting in ranked if self._space_of(setting) is not self._space_of(ranked[0])]
-        # The optimiser that is behind gets one round too, since the first may have missed its best step.
-        centre = others[0] if others and round_number == 1 else ranked[0]
+        if round_number <= len(self.spaces):  # Each optimiser gets a round, since the first may have missed its best.
+            ranked = [setting for setting in ranked if self._space_of(setting) is self.spaces[round_number - 1]]
+        centre = ranked[0]
         space = self._space_of(centre)
         places = {axis.name: axis.place(centre[axis.name]) for axis in space.axes}
         for leap in _LEAPS:

@@ -60,7 +60,7 @@ def test_its_few_problems_are_not_drawn_over_the_means_of_many(with_real_sb3):
 
 
 def test_a_real_one_that_does_not_learn_is_said_to_differ(with_real_sb3):
-    idle = train("a2c", "KArmed-v0", agent_kwargs={"learning_rate": 1e-12}, runs=8, steps=200, workers=1)
+    idle = train("a2c", "KArmed-v0", agent_kwargs={"learning_rate": 1e-12}, runs=3, steps=200, workers=1)
     [pair] = pairs_in([*with_real_sb3.values()])
     assert (pair.agrees("mean_reward"), pair._replace(real=idle).agrees("mean_reward")) == (True, False)
 

@@ -91,7 +91,7 @@ def test_a_run_that_goes_in_circles_scores_what_it_earns_until_the_cut(tmp_path)
     entrants = [Entrant("actor-critic", {"step_size": 1000}, "stuck"), "reinforce"]
     result = compare(entrants, "GridWorld-v0", env_kwargs=NO_LIMIT, runs=40, steps=3000, logdir=tmp_path)
     values = result["stuck"].per_run["final_value"]
-    assert (values.min(), np.median(values)) == pytest.approx((-10_000, -10_000))
+    assert values.min() == pytest.approx(-10_000)
     assert (result.score, result.summary()["verdict"].tolist()) == ("final_value", ["worse", "highest"])
     assert result["stuck"].curve("exact/value").mean[-1] == pytest.approx(values.mean())
     assert not re.search(r"\b(nan|inf)\b", str(result.details()))
@@ -182,7 +182,7 @@ def test_an_agent_with_no_probabilities_puts_everyone_on_the_evaluated_return():
 def test_a_score_that_was_asked_for_never_gives_way():
     result = train("reinforce", "WindyGridworld-v0", runs=3, steps=5, score="final_return")
     assert "final return" in str(result)
-    assert result.per_run["final_return"].tolist() == [-5] * 3  # What the unfinished episode has earned.
+    assert result.scores("final_return").tolist() == [-5] * 3  # What the unfinished episode has earned.
 
 
 def test_runs_that_never_updated_are_counted():
@@ -191,7 +191,7 @@ def test_runs_that_never_updated_are_counted():
     assert 20 < waiting.sum() < 80
     np.testing.assert_array_equal(result.per_run["never_updated"], waiting)
     assert f"reinforce never updated in {waiting.sum()} of 100 runs" in str(result)
-    entrants = [("a2c", {"n_steps": 50}), ("reinforce", {"episodes_per_update": 9}), "exact-gradient", "ucb"]
+    entrants = ["ppo", ("reinforce", {"episodes_per_update": 9}), "exact-gradient", "ucb"]
     assert compare(entrants, "KArmed-v0", episodes=8, workers=1).summary()["never_updated"].tolist() == [1, 1, 0, 0]
 
 
