@@ -7,7 +7,8 @@ from gym_bandits.checks import Array
 from gym_bandits.mdp import FiniteMDP
 
 _USUAL_CUT = 10_000
-_CELLS = 2**15  # Of the matrices that are squared together, so that they stay in the processor's cache.
+_NEGLIGIBLE = 1e-20  # A chance that an episode goes on.
+_CELLS = 2**17  # Of the matrices that are squared together, so that they stay in the processor's cache.
 
 
 def value_within(mdp: FiniteMDP, policies: Array, cut: int) -> Array:
@@ -35,14 +36,22 @@ def _by_doubling(mdp: FiniteMDP, policies: Array, cut: int) -> Array:
     moves = np.zeros((len(policies), mdp.state_count, mdp.state_count))
     going_on = chances[:, mdp.state, mdp.action] * mdp.probability * ~mdp.terminated
     np.add.at(moves, (np.arange(len(policies))[:, None], mdp.state, mdp.next_state), going_on)
-    values = np.zeros_like(rewards)
+    values, unfinished = np.zeros(len(policies)), np.arange(len(policies))
+    within_cut = np.zeros_like(rewards)  # The values of as many steps as the cut's bits so far stand for.
     for bit in range(cut.bit_length()):
+        goes_on = (mdp.start @ moves).sum(-1) > _NEGLIGIBLE
+        if not goes_on.all():
+            values[unfinished[~goes_on]] = (mdp.start @ rewards)[~goes_on, 0]
+            unfinished, rewards, moves, within_cut = (
+                part[goes_on] for part in (unfinished, rewards, moves, within_cut)
+            )
         moves[moves < 1e-100] = 0  # Subnormal numbers are slow.
         if cut >> bit & 1:
-            values = rewards + moves @ values
+            within_cut = rewards + moves @ within_cut
         rewards = rewards + moves @ rewards
         moves = moves @ moves
-    return np.asarray((values[..., 0] * mdp.start).sum(-1))
+    values[unfinished] = (mdp.start @ within_cut)[:, 0]
+    return values
 
 
 def _by_sweeping(mdp: FiniteMDP, policies: Array, cut: int) -> Array:

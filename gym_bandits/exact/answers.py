@@ -64,8 +64,12 @@ def visits(mdp: FiniteMDP, policy: Any) -> Array:
 
 def entropy(mdp: FiniteMDP, policy: Any) -> Any:
     """The policy's entropy in nats, averaged over the observations at which an agent can have to act."""
-    policy = _policy(mdp, policy)
-    each = across(np.add, policy * np.log(np.maximum(policy, 1e-300)))
+    return unchecked_entropy(mdp, _policy(mdp, policy))
+
+
+def unchecked_entropy(mdp: FiniteMDP, policy: Array) -> Any:
+    logs = np.maximum(policy, 1e-300)
+    each = np.einsum("...a,...a->...", policy, np.log(logs, out=logs))
     return -each.take(np.unique(mdp.observations[mdp.reachable]), -1).mean(-1)[()]
 
 

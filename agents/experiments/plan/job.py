@@ -60,6 +60,11 @@ class Job:
         is_fusable = isinstance(self.template, KernelAgent) and self.template.runs_compiled_on(source)
         return is_fusable and self.problem.example_serves_all
 
+    @property
+    def calls_python(self) -> bool:
+        """Whether the agent is given a function, such as an advantage."""
+        return any(map(callable, self.arguments.values()))
+
     @cached_property
     def step_seconds(self) -> float:
         """A guess, from the plan alone, at what one step costs. It sizes the blocks."""

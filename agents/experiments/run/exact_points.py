@@ -9,11 +9,10 @@ from agents.analysis.cut_values import value_within
 from agents.experiments.plan.experiment import TRIES
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
-from gym_bandits import exact
 from gym_bandits.checks import Array
-from gym_bandits.exact.answers import visits
+from gym_bandits.exact.answers import unchecked_entropy, visits
 
-_PENDING_CELLS = 1_000_000
+_PENDING_CELLS = 2**17
 
 
 class ExactPoints:
@@ -51,10 +50,10 @@ class ExactPoints:
         self._pending.clear()
         responses = {} if self._first is None else self._of_responses(policies, self._first)
         if self._instance.is_bandit:
-            values = (policies * means).sum(-1).mean(-1)
+            values = np.einsum("...a,...a->...", policies, means).mean(-1)
         else:
             values = responses["pass@1"] if "pass@1" in responses else value_within(self._mdp, policies, self._cut)
-        self._figures.append({"value": values, "entropy": exact.entropy(self._mdp, policies)} | responses)
+        self._figures.append({"value": values, "entropy": unchecked_entropy(self._mdp, policies)} | responses)
 
     def _of_responses(self, policies: Array, first: Array) -> dict[str, Array]:
         """The KL is that between whole episodes, KL(π ‖ first), and pass@k is the mean over prompts of 1 − (1 − p)ᵏ."""

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -98,6 +99,7 @@ def _run_side_by_side(tasks: list[Task], listener: Listener, workers: int) -> No
     events: Events = queue.SimpleQueue()
     stopping = threading.Event()
     processes: dict[int, WorkerProcess] = {}
+    turns = threading.Lock()  # Two threads that keep calling Python are slower than one.
 
     def work(task: Task) -> None:
         def report(done: float, points: Points) -> None:
@@ -109,7 +111,8 @@ def _run_side_by_side(tasks: list[Task], listener: Listener, workers: int) -> No
             if stopping.is_set() or not listener.wanted(task):
                 raise CancelledError
             if task.job.is_compiled:
-                return play(task.job, task.unit, report)
+                with turns if task.job.calls_python else nullcontext():
+                    return play(task.job, task.unit, report)
             process = processes.setdefault(threading.get_ident(), WorkerProcess())
             return process.play(pack(task.job, task.unit), report, stopping)
 
