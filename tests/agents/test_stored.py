@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import UCB, ActorCritic, GradientBandit, Reinforce, load
+from agents import UCB, ActorCritic, GradientBandit, Reinforce, load, load_result, run
 from agents.core import saving
 from tests import helpers  # noqa: F401 (one of the files is of its class)
 
@@ -73,3 +73,32 @@ def test_sb3s_files_name_their_own_algorithm():
     assert (
         saving.unpack(load(STORED / "agents-1" / "dqn.zip", gym.make("Chain-v0", length=2)).to_bytes()).agent == "dqn"
     )
+
+
+def test_a_real_dqn_of_format_2_has_its_target_clock():
+    model = load(STORED / "agents-2" / "dqn.zip", "Chain-v0").model
+    assert (model._n_calls, model._n_updates, model.target_update_interval) == (40, 8, 50)
+
+
+def test_a_twin_dqn_of_format_2_has_its_target_clock():
+    assert load_result(STORED / "format-2" / "twins")["fast-dqn"].agent(0).to_sb3()._n_calls == 203
+
+
+@pytest.mark.parametrize(
+    ("name", "winners"),
+    [
+        ("format-2", {"sarsa": {"step_size": 0.5}, "grpo": {"step_size": 0.01}}),
+        ("format-3", {"gradient-bandit": {"step_size": 0.5}}),
+    ],
+)
+def test_a_stored_sweep_has_the_winners_that_it_had(name, winners):
+    stored = load_result(STORED / "sweeps" / name)
+    assert (stored.winners, stored.failures) == (winners, {})
+    assert all(one.agent(0).hyperparameters.items() >= winners[label].items() for label, one in stored.items())
+
+
+def test_a_file_of_format_2_keeps_the_aggregate_that_it_meant(tmp_path):
+    text = 'env = "TokenTree-v0"\nsteps = 9\n[[agents]]\nagent = "grpo"\nkwargs = { advantage = "rloo" }\n'
+    for version, aggregate in ((2, "token"), (3, "sum")):
+        (tmp_path / "plan.toml").write_text(f"format = {version}\n{text}", "utf-8")
+        assert run(tmp_path / "plan.toml")["grpo"].hyperparameters["aggregate"] == aggregate
