@@ -15,7 +15,7 @@ from agents.analysis.scored_rewards import Scored, scored_rewards
 from agents.analysis.statistics import Estimate
 from agents.core import generators, making, normalisers, stepping
 from agents.core.base import Agent
-from agents.core.budget import Budget
+from agents.core.budget import LONGEST_EPISODE
 from agents.core.names import is_sb3s
 from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
@@ -29,6 +29,7 @@ class Evaluation:
     sampled: Estimate  # The mean return, with its 95% interval, or its range where the episodes support none.
     exact: float | None  # Where the env has a model.
     truncated: float  # The share of episodes cut short.
+    limit: int  # The step at which they were.
 
     def __str__(self) -> str:
         exact = "" if self.exact is None else f", exactly {self.exact:.5g}"
@@ -41,8 +42,18 @@ class Episode(NamedTuple):
     terminated: bool
 
 
-def evaluate(agent: Any, env: Env | str, episodes: int = 200, deterministic: bool = False, seed: int = 0) -> Evaluation:
-    """Play what the agent has learned, without learning. `deterministic` takes the likeliest action."""
+def evaluate(
+    agent: Any,
+    env: Env | str,
+    episodes: int = 200,
+    deterministic: bool = False,
+    seed: int = 0,
+    cut: int = LONGEST_EPISODE,
+) -> Evaluation:
+    """Play what the agent has learned, without learning. `deterministic` takes the likeliest action.
+
+    Where the env has no time limit, an episode is cut after `cut` steps.
+    """
     env, episodes = making.as_env(env), checks.integer("episodes", episodes, 1, 10**7)
     if is_sb3s(type(agent)):
         from agents.sb3.trained import Borrowed
@@ -50,16 +61,15 @@ def evaluate(agent: Any, env: Env | str, episodes: int = 200, deterministic: boo
         agent = Borrowed(env, agent)
     if not isinstance(agent, Agent):
         raise ValueError(f"agent must be an Agent or an SB3 model, not {agent!r}")
+    learned = normalisers.of_agent(agent)
+    normalisers.require_alike(env, learned)
+    normalisers.require_learned(learned, agent.num_timesteps)
     if (env.observation_space, env.action_space) != (agent.observation_space, agent.action_space):
         raise ValueError("this env's spaces differ from those that the agent was built for")
-    limit, seed = Budget(episodes, True).episode_limit(env), checks.integer("seed", seed, 0, checks.MOST_SEED)
+    cut = checks.integer("cut", cut, 1, checks.MOST_STEPS)
+    limit = inspection.time_limit(env) or cut
+    seed = checks.integer("seed", seed, 0, checks.MOST_SEED)
     deterministic = checks.flag("deterministic", deterministic)
-    learned = normalisers.of_agent(agent)
-    if agent.num_timesteps and normalisers.are_blank(learned):
-        raise ValueError(
-            "the statistics of NormalizeObservation are part of this policy, and its file did not hold them; "
-            "put those from its training into the env's obs_rms"
-        )
     if drifts := inspection.drifts(env):
         if vars(env.unwrapped)["kernel"] is None:
             raise ValueError("a fresh drifting bandit is not the one that was learned; see the training's final_value")
@@ -71,7 +81,7 @@ def evaluate(agent: Any, env: Env | str, episodes: int = 200, deterministic: boo
         player = agent.player(env, np.random.default_rng([seed, Role.PREDICT]), deterministic)
         played = play(player, env, scored, limit, None if drifts else seed)
         returns, _, terminated = np.array([*islice(played, episodes)]).T
-    return Evaluation(returns, statistics.reported_mean(returns), exact_value, float(1 - terminated.mean()))
+    return Evaluation(returns, statistics.reported_mean(returns), exact_value, float(1 - terminated.mean()), limit)
 
 
 def play(

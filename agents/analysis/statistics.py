@@ -1,5 +1,6 @@
 """Intervals and tests. Runs are independent, and two agents' runs with the same number are a pair."""
 
+import math
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -56,7 +57,7 @@ def reported_interquartile_mean(values: Array) -> Estimate:
 
 def notes_on(estimates: list[Estimate], unit: str) -> list[str]:
     """What the figures after these estimates mean."""
-    kinds = {type(estimate) for estimate in estimates if not np.isnan(estimate.low)}
+    kinds = {type(estimate) for estimate in estimates if str(estimate) != f"{estimate.value:.4g}"}
     notes = {
         Estimate: f"± is a 95% interval over {unit}.",
         Range: f"In brackets: the range of the {unit} averaged, if under {ENOUGH} or too skewed for an interval.",
@@ -108,6 +109,11 @@ def paired_p_values(scores: Mapping[str, Array]) -> dict[frozenset[str], float]:
     ranked = sorted(raw, key=raw.__getitem__)
     adjusted = np.maximum.accumulate([raw[pair] * (len(raw) - rank) for rank, pair in enumerate(ranked)])
     return dict(zip(ranked, np.minimum(adjusted, 1).tolist(), strict=True))
+
+
+def fewest_runs_for_a_verdict(agents: int) -> int:
+    """With fewer, even the smallest p is too large once Holm's correction has multiplied it."""
+    return math.floor(math.log2(math.comb(agents, 2) / LEVEL)) + 2
 
 
 def _middle(values: Array) -> Array:

@@ -18,6 +18,7 @@ from agents.analysis import groups, statistics
 from agents.cli.extras import EXTRAS
 from agents.cli.parser import value
 from agents.core import loading, making
+from agents.core.budget import LONGEST_EPISODE
 from agents.core.files import write_atomically
 from agents.core.names import AGENTS, SB3_NAMES
 from agents.experiments import api
@@ -92,15 +93,15 @@ def gradients(options: Namespace) -> int:
 
 def evaluate(options: Namespace) -> int:
     path, env, rows, records, estimates = Path(options.path), _env(options), [], [], []
-    for label, agent in _saved_agents(path, env).items():
-        result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, _seed(options))
+    for label, (agent, cut) in _saved_agents(path, env).items():
+        result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, _seed(options), cut)
         exact = "" if result.exact is None else f"{result.exact:.5g}"
         rows.append([label, str(result.sampled), exact, f"{result.truncated:.1%}"])
         estimates.append(result.sampled)
         figures = {"return": result.sampled, "exact_value": result.exact, "truncated": result.truncated}
         records.append(statistics.spread({"agent": label} | figures))
     title = f"The first run's agent, on {len(result.returns):,} fresh episodes"
-    notes = [*statistics.notes_on(estimates, "episodes"), "An episode is cut short at the time limit."]
+    notes = [*statistics.notes_on(estimates, "episodes"), f"An episode is cut short after {result.limit:,} steps."]
     _print([tables.Table(title, ["agent", "sampled return", "exact value", "cut short"], rows, notes)])
     folder = storage.fresh_folder(options.logdir, "evaluation")
     write_atomically(folder / "evaluation.csv", tables.records_as_csv(records))
@@ -180,18 +181,20 @@ def _env(options: Namespace) -> Any:
         return options.env and making.make_env(making.env_source(options.env[0]), _keywords(options.env[1:]))
 
 
-def _saved_agents(path: Path, env: Any) -> dict[str, Any]:
+def _saved_agents(path: Path, env: Any) -> dict[str, tuple[Any, int]]:
+    """By label: each agent, and where its experiment's scores cut an episode."""
     if path.is_file():
         if not env:
             raise ValueError(f"{path} is a single agent, so give its env with --env")
-        return {path.name: agents.load(path, env)}
+        return {path.name: (agents.load(path, env), LONGEST_EPISODE)}
     folder = path.resolve().parent if (path / storage.AGENT).exists() else path
-    result = api.load_result(folder)
-    return {
-        store.entrant.label: result[store.entrant.label].agent(0, env)
-        for store in storage.agent_folders(folder, result.experiment)
-        if store.entrant.label in result and (folder == path or store.path == path.resolve())
-    }
+    result, found = api.load_result(folder), {}
+    for store in storage.agent_folders(folder, result.experiment):
+        label = store.entrant.label
+        if label in result and (folder == path or store.path == path.resolve()):
+            agent = result[label].agent(0, env)
+            found[label] = agent, result.experiment.budget.scoring_limit(agent.env)
+    return found
 
 
 def _report(result: Comparison, options: Namespace) -> int:

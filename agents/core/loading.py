@@ -55,11 +55,11 @@ def from_bytes(content: bytes, env: Env | str, spare: dict[str, Any]) -> Agent:
     env = making.as_env(env)
     try:
         saved = saving.unpack(content)
+        if saved.normalisers is not None:
+            normalisers.require_alike(env, saved.normalisers)
         present = migrations.described_spaces(env, saved.format)
         if saved.spaces != present:
             raise ValueError(f"it was trained on the spaces {saved.spaces}, but this env has {present}")
-        if saved.normalisers is not None:
-            normalisers.require_alike(env, saved.normalisers)
         cls = agent_class(saved.agent, may_import=False)
         missing = [name for name, value in saved.hyperparameters.items() if value is saving.Missing]
         if lacking := [name for name in missing if name not in spare]:

@@ -46,9 +46,8 @@ class AgentKernel(Protocol):
     An optional `look(step, runs)` comes before `act` and `update`, for work that both need. `resume(runs)` comes
     whenever Python has had a turn, and `exploit(step, runs)` takes the place of `act` when a policy is scored.
     An optional `probabilities(observations)`, in plain NumPy, returns [run, observation, action]. A kernel that learns
-    values adds `greedy_probabilities`, and one that waits for a batch adds
-    `has_updated()` and `update_counts()`, as [run]. One that reads the env's kernel has `facing(env)`, which gives a
-    copy of itself that does, with the same arrays.
+    values adds `greedy_probabilities`. One that waits for a batch adds `has_updated()` and `update_counts()`, as [run].
+    One that reads the env's kernel has `facing(env)`, which gives a copy of itself that does, with the same arrays.
     """
 
     def act(self, step: Step, runs: range) -> None:

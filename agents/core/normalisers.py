@@ -11,10 +11,10 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward
 from gym_bandits import inspection
 from gym_bandits.inspection import Env
 
-Statistics = dict[
-    str, list[dict[str, Any]]
-]  # By kind of wrapper: the mean, var and count of each, from the outside in.
+# By kind of wrapper: the mean, var and count of each, from the outside in.
+Statistics = dict[str, list[dict[str, Any]]]
 
+_FEWEST_SEEN = 16
 _KINDS = {"obs_rms": NormalizeObservation, "return_rms": NormalizeReward}  # By the attribute that holds them.
 _owners: WeakKeyDictionary[Any, ref[Any]] = WeakKeyDictionary()  # By wrapper: the agent whose statistics it holds.
 
@@ -49,9 +49,13 @@ def require_alike(env: Env, statistics: Statistics) -> None:
         raise ValueError(f"the agent was trained behind {trained} NormalizeObservation, but this env has {present}")
 
 
-def are_blank(statistics: Statistics) -> bool:
-    """Whether observations are to be normalised by statistics that have seen none."""
-    return any(one["count"] < 1 for one in statistics.get("obs_rms", ()))
+def require_learned(statistics: Statistics, steps: int) -> None:
+    """Refuse statistics that have seen next to nothing, for a policy that was trained for so many steps."""
+    if any(one["count"] < min(steps, _FEWEST_SEEN) for one in statistics.get("obs_rms", ())):
+        raise ValueError(
+            "the statistics of NormalizeObservation are part of this policy, and its file did not hold them; "
+            "put those from its training into the env's obs_rms"
+        )
 
 
 @contextmanager

@@ -205,9 +205,11 @@ def _draw_spread(ax: Any, spread: Spread) -> Any:
     """A histogram for each row, on shared bins, with the share of its runs written on the tallest bars."""
     finite = [row.values[np.isfinite(row.values)] for row in spread.rows]
     pooled, labels = np.concatenate(finite), []
-    edges = np.histogram_bin_edges(
-        pooled if pooled.size and np.ptp(pooled) > 1e-9 * np.abs(pooled).max() else pooled[:1], 40
-    )
+    low, high = (pooled.min(), pooled.max()) if pooled.size else (0.0, 0.0)
+    margin = (
+        0 if high - low > 1e-9 * max(-low, high) else max(0.5, 1e-6 * abs(low))
+    )  # Around scores that are all alike.
+    edges = np.linspace(low - margin, high + margin, 41)
     for place, (row, values) in enumerate(zip(spread.rows, finite, strict=True)):
         colour, shares = row.colour, np.histogram(values, edges)[0] / len(row.values)
         # A bar with any run in it stays visible, however few they are.

@@ -11,7 +11,6 @@ from stable_baselines3.common.env_util import is_wrapped
 from stable_baselines3.common.logger import HumanOutputFormat, Logger
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-from stable_baselines3.common.save_util import load_from_zip_file, recursive_getattr
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from agents.core import generators, making, saving, short_budgets
@@ -19,11 +18,11 @@ from agents.core.base import OnStep
 from agents.core.budget import Budget
 from agents.core.names import name_of
 from agents.policies.softmax import initial_preferences
-from agents.sb3 import plain_data, settings
+from agents.sb3 import model_state, plain_data, settings
 from agents.sb3.bridge import Bridge, BudgetSpent
 from agents.sb3.collecting import RolloutCut, Rollouts, collector_for
 from agents.sb3.overrides import Overrides
-from agents.sb3.trained import SB3Policy, one_thread
+from agents.sb3.trained import SB3Policy, one_thread, require_no_memory
 from gym_bandits import checks
 from gym_bandits.inspection import Env
 
@@ -134,36 +133,28 @@ class SB3Agent(SB3Policy):
 
     def take_up(self, state: dict[str, Any], file: bytes) -> None:
         """As SB3's own `load`, but with nothing unpickled."""
-        model = self.model
-        vars(model).update(plain_data.from_data(state["model"]))
+        self.set_state(state)
         with generators.installed(self._generators), one_thread():
-            model._setup_model()
-        model.env._reset_seeds()
-        _, parameters, variables = load_from_zip_file(io.BytesIO(file), load_data=False, device=model.device)
-        model.set_parameters(parameters, device=model.device)
-        for name, tensor in (variables or {}).items():
-            if tensor is not None:
-                recursive_getattr(model, name).data = tensor.data
+            model_state.restore(self.model, state, file)
         self._collector.set_state(state.get("collected", {}))
-        self.set_state({"Agent": state["Agent"]})
+        self._seed_from_progress()
 
     def get_state(self) -> dict[str, Any]:
         progress = super().get_state()["Agent"]
         progress = {name: progress[name] for name in ("seed", "steps", "episodes", "predict_rng")}
-        in_torch_files = [name.partition(".")[0] for names in self.model._get_torch_save_params() for name in names]
-        left_out = {*self.model._excluded_save_params(), *in_torch_files}
-        attributes = plain_data.each_as_data({k: v for k, v in vars(self.model).items() if k not in left_out})
-        # The constructor builds again what is not data, such as the spaces.
-        attributes = {name: value for name, value in attributes.items() if value is not saving.Missing}
-        return {"Agent": progress, "model": attributes, "collected": self._collector.get_state()}
+        return {"Agent": progress, "collected": self._collector.get_state()} | model_state.of(self.model)
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state({"Agent": state["Agent"]})
         self.model.num_timesteps, self._env_position = self.num_timesteps, ""
+        self._seed_from_progress()
+
+    def _seed_from_progress(self) -> None:
         self._generators = generators.seeded(self.seed, self.num_timesteps)
         self.model.action_space.seed(self.seed + self.num_timesteps)
 
     def _build(self) -> None:
+        require_no_memory(self._class)
         self._bridge = Bridge(self.env)
         is_dict = isinstance(self._bridge.observation_space, gym.spaces.Dict)
         arguments: dict[str, Any] = {"policy": "MultiInputPolicy" if is_dict else "MlpPolicy", "device": "cpu"}
@@ -179,7 +170,6 @@ class SB3Agent(SB3Policy):
             raise ValueError(f"SB3's {self.algorithm} refuses these settings or spaces: {error}") from error
         envs._reset_seeds()  # The first reset takes the agent's own seed.
         self._collector, self._overrides = collector_for(self.model), Overrides(self.model)
-        self._require_no_memory()
         # Without a logger, SB3 leaves a folder in the temp directory.
         self.model.set_logger(Logger(None, [HumanOutputFormat(sys.stdout)] if self.model.verbose else []))
         if hasattr(self.model, "exploration_rate"):

@@ -4,6 +4,7 @@ import copy
 import inspect
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -32,6 +33,7 @@ def twin_like(model: Any, cls: Any, env: Env | str, seed: int | None) -> Any:
         env = spaces.with_keys_as(env, [spaces.describe(model.observation_space), None])
     twin = cls(env, **arguments, seed=checks.given(seed, model.seed))
     normalisers.take_over(twin, statistics or statistics_of(model))
+    normalisers.require_learned(normalisers.of_agent(twin), model.num_timesteps)
     _carry(model, twin, into_twin=True)
     return twin
 
@@ -44,7 +46,9 @@ def model_like(twin: Any) -> Any:
         if own != usable:
             raise ValueError(f"an SB3 model cannot act in {own}; wrap the env so that this space is {usable}")
     statistics = normalisers.of_agent(twin)
-    env = copy.deepcopy(twin.env) if statistics else twin.env  # Each goes on with statistics of its own.
+    env = twin.env
+    with suppress(TypeError):  # An env that holds a lock or an open file cannot be copied, and is shared.
+        env = copy.deepcopy(env)
     arguments = {name: value for name, value in twin.hyperparameters.items() if name not in _OURS_ALONE}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # The twin has trained with it.

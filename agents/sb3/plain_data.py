@@ -5,7 +5,7 @@ code, or the kinds of class that SB3 is built from. So it cannot have anything e
 """
 
 import dataclasses
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
 from enum import Enum
 from functools import partial
@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.noise import ActionNoise
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.type_aliases import TrainFreq
 from stable_baselines3.common.utils import ConstantSchedule, FloatSchedule, LinearSchedule
 
@@ -23,7 +24,8 @@ from agents.core.names import name_of
 from agents.sb3.settings import SCHEDULES
 
 _PARTS = (torch.nn.Module, torch.optim.Optimizer, BaseBuffer)  # SB3 is given these as classes, and makes them itself.
-_VALUES = (ActionNoise, ConstantSchedule, FloatSchedule, LinearSchedule, TrainFreq, Enum, np.generic)
+_VALUES = (ActionNoise, ConstantSchedule, FloatSchedule, LinearSchedule, TrainFreq, RunningMeanStd, Enum, np.generic)
+_DEFAULTS = (int, float, list, set, dict)  # What a `defaultdict` is usually made with.
 _PROGRESS = np.linspace(0, 1, 10_001)
 
 
@@ -49,6 +51,10 @@ def from_data(data: Any) -> Any:
             return named(name, may_import=False)
         case {":partial": [function, arguments, keywords]}:
             return partial(from_data(function), *from_data(arguments), **from_data(keywords))
+        case {":counter": counts}:
+            return Counter(from_data(counts))
+        case {":defaultdict": [make, items]}:
+            return defaultdict(from_data(make), from_data(items))
         case {":member": [cls, name]}:
             return from_data(cls)[name]
         case {":fields": [cls, values]}:
@@ -72,8 +78,12 @@ def _as_data(value: Any) -> Any:
         return {":member": [_as_data(type(value)), value.name]}
     if isinstance(value, int | float | str | np.generic | None) or _is_array(value) or _is_generator(value):
         return value
-    if type(value) in (dict, OrderedDict, list, tuple, deque):
+    if type(value) in (dict, OrderedDict, list, tuple, set, deque):
         return _mapped(_as_data, value)
+    if type(value) is Counter:
+        return {":counter": _as_data(dict(value))}
+    if type(value) is defaultdict:
+        return {":defaultdict": _as_data([value.default_factory, dict(value)])}
     if isinstance(value, torch.Tensor):
         return {":tensor": value.detach().cpu().numpy()}
     if isinstance(value, torch.device | np.dtype):
@@ -100,12 +110,12 @@ def _mapped(function: Any, value: Any) -> Any:
         return {key: function(item) for key, item in value.items()}
     if type(value) is deque:
         return deque(map(function, value), value.maxlen)
-    return type(value)(map(function, value)) if type(value) in (list, tuple) else value
+    return type(value)(map(function, value)) if type(value) in (list, tuple, set) else value
 
 
 def _may_be_named(code: Any) -> bool:
     is_known_kind = isinstance(code, type) and (issubclass(code, _PARTS + _VALUES) or dataclasses.is_dataclass(code))
-    return is_known_kind or making.is_users(getattr(code, "__module__", ""))
+    return is_known_kind or any(code is one for one in _DEFAULTS) or making.is_users(getattr(code, "__module__", ""))
 
 
 def _is_array(value: Any) -> bool:

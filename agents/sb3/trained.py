@@ -86,12 +86,6 @@ class SB3Policy(Agent):
         observation, normaliser = self._bridge.convert(observation), self.model.get_vec_normalize_env()
         return normaliser.normalize_obs(observation) if normaliser else observation
 
-    def _require_no_memory(self) -> None:
-        if hasattr(self.model.policy, "lstm_actor"):
-            raise ValueError(
-                "a recurrent policy cannot be scored here, since its state is not passed from step to step"
-            )
-
 
 class Borrowed(SB3Policy):
     """A model that someone has trained with SB3 itself, for `evaluate`."""
@@ -99,12 +93,17 @@ class Borrowed(SB3Policy):
     def __init__(self, env: Env, model: Any) -> None:
         super().__init__(env, seed=0)
         self.model, self._bridge = model, Bridge(env)
-        self._require_no_memory()
+        require_no_memory(type(model))
         require_fit(model, env)
         self.num_timesteps, self._statistics = model.num_timesteps, statistics_of(model)
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         raise ValueError("train this model with its own learn")
+
+
+def require_no_memory(algorithm: Any) -> None:
+    if "MlpLstmPolicy" in algorithm.policy_aliases:
+        raise ValueError("a recurrent policy cannot be scored here, since its state is not passed from step to step")
 
 
 def require_fit(model: Any, env: Env) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections import Counter, defaultdict
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +14,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise, OrnsteinUhlenbeckActionNoise
+from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecNormalize
 from stable_baselines3.ppo import MlpPolicy
@@ -72,6 +74,42 @@ def test_load_gives_back_all_that_sb3s_own_load_does_without_pickle(env, cls, se
     if cls is SAC:
         assert ours.log_ent_coef == theirs.log_ent_coef != 0
     assert loaded.learn(32).model._n_updates > theirs._n_updates
+
+
+class Curious(A2C):
+    def __init__(self, *arguments, **keywords):
+        super().__init__(*arguments, **keywords)
+        self.counts, self.by_update, self.seen = Counter(), defaultdict(list), set()
+        self.moments, self.predictor = RunningMeanStd(), torch.nn.Linear(1, 1)
+
+    def train(self):
+        super().train()
+        self.counts["updates"] += 1
+        self.by_update[self._n_updates].append(0.5)
+        self.seen.add((1, 2))
+        self.moments.update(np.arange(4.0))
+        self.predictor.bias.data.fill_(7)
+
+
+def test_what_a_subclass_has_learned_comes_back_too(tmp_path, caplog):
+    agent = SB3Agent("Chain-v0", Curious, seed=0).learn(10)
+    agent.model.learn(5, reset_num_timesteps=False)
+    agent.save(tmp_path / "agent.zip")
+    model = load(tmp_path / "agent.zip", "Chain-v0").model
+    assert (model.counts, model.by_update[3], model.by_update[9], model.seen) == ({"updates": 3}, [0.5], [], {(1, 2)})
+    assert (model.moments.mean, model.predictor.bias.item()) == (agent.model.moments.mean, 7)
+    assert (model.num_timesteps, caplog.messages) == (15, [])
+
+
+def test_an_exported_model_has_an_env_of_its_own():
+    exporting, control = (FastPPO("CartPole-v1", n_steps=16, seed=0).learn(20) for _ in range(2))
+    exporting.to_sb3().learn(16)
+    np.testing.assert_array_equal(exporting.learn(40).parameters, control.learn(40).parameters)
+
+
+def test_a_recurrent_algorithm_is_refused_as_such():
+    with pytest.raises(ValueError, match="recurrent"):
+        SB3Agent("CartPole-v1", "sb3_contrib:RecurrentPPO")
 
 
 def test_a_checkpointed_dqn_refreshes_its_target_on_time(tmp_path):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, RecordEpisodeStatistics, TransformReward
 from sb3_contrib.common.wrappers import ActionMasker
+from stable_baselines3 import PPO
 from stable_baselines3.common.monitor import Monitor
 
 from agents import FastPPO, RandomAgent, SB3Agent, compare, evaluate, load, load_result, train
@@ -51,10 +52,7 @@ def test_a_learner_beats_random_play_behind_normalised_rewards():
 
     result = compare(["epsilon-greedy", "random"], costs, runs=5, steps=1000, workers=1, evaluation_episodes=100)
     assert result["random"].per_run["evaluated_return"].mean() == pytest.approx(-11, abs=SIGMAS / np.sqrt(500))
-    assert result["epsilon-greedy"].per_run["evaluated_return"].min() >= -12
-    assert (
-        result["epsilon-greedy"].agent(0).kernel.estimates.values.max() > -10
-    )  # It has learned from the normalised rewards.
+    assert result["epsilon-greedy"].per_run["evaluated_return"].tolist() == [-10] * 5
 
 
 class Day(gym.Env):
@@ -130,6 +128,14 @@ def test_an_env_without_the_normaliser_is_refused(result, tmp_path):
     for attempt in (lambda: evaluate(result.agent(0), bare), lambda: load(tmp_path / "agent.zip", bare)):
         with pytest.raises(ValueError, match="NormalizeObservation"):
             attempt()
+
+
+def test_a_plain_sb3_file_which_lacks_the_statistics_is_refused(result, tmp_path):
+    result.agent(0).to_sb3().save(tmp_path / "model.zip")
+    for use in (evaluate, FastPPO.from_sb3):
+        (env := day()).reset()
+        with pytest.raises(ValueError, match="obs_rms"):
+            use(PPO.load(tmp_path / "model.zip", device="cpu"), env)
 
 
 def test_maskable_ppo_is_scored_under_its_masks():

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import importlib.util
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import fields
@@ -28,9 +29,9 @@ def of_our_files() -> dict[str, str]:
 
 
 def of_modules(names: Iterable[str]) -> dict[str, str]:
-    """By name: these modules, and the user's own that they import. Comments and layout do not count.
+    """By name: these modules, and the user's own that they import. Comments, docstrings and layout do not count.
 
-    A script is left out, since adding `resume=` to its call is an edit.
+    The script is left to `of_script`.
     """
     digests: dict[str, str] = {}
     waiting = list(names)
@@ -41,11 +42,54 @@ def of_modules(names: Iterable[str]) -> dict[str, str]:
     return digests
 
 
+def of_script(names: Iterable[str]) -> dict[str, str]:
+    """By name: the script's statements that define these names, and the names that those use.
+
+    The whole script will not do, since adding `resume=` to its call is an edit.
+    """
+    file = _source_file("__main__")
+    definitions = _definitions_in(file.read_bytes()) if file else {}
+    digests: dict[str, str] = {}
+    waiting = list(names)
+    for name in waiting:  # The list grows as it is read.
+        if name in definitions and name not in digests:
+            digests[name] = _short(ast.unparse(definitions[name]))
+            waiting += _names_in(definitions[name])
+    return digests
+
+
+@functools.lru_cache(maxsize=1)
+def _definitions_in(source: bytes) -> dict[str, ast.Module]:
+    definitions: dict[str, ast.Module] = defaultdict(lambda: ast.Module([], []))
+    with suppress(SyntaxError):  # It is being edited.
+        for statement in _parsed(source).body:
+            match statement:
+                case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                    definitions[name].body.append(statement)
+                case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target) | ast.AugAssign(target=target):
+                    for name in _names_in(target):
+                        definitions[name].body.append(statement)
+    return dict(definitions)
+
+
+def _names_in(tree: ast.AST) -> list[str]:
+    return [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]
+
+
+def _parsed(source: bytes) -> ast.Module:
+    """Without its docstrings."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    return tree
+
+
 @functools.lru_cache(maxsize=100)
 def _read(source: bytes, package: str | None) -> tuple[str, list[str]]:
     """A module's digest, and the names of what it imports."""
     try:
-        tree = ast.parse(source)
+        tree = _parsed(source)
     except SyntaxError:  # It is being edited, while this process holds what it was.
         return _short(source.hex()), []
     return _short(ast.unparse(tree)), list(_imports_in(tree, package))

@@ -1,6 +1,7 @@
 """What produced a piece of work. It is stored with the work, which is then never mixed or relabelled."""
 
 import functools
+import inspect
 import json
 import sys
 from collections.abc import Iterator
@@ -64,8 +65,9 @@ def code_of(job: Job) -> dict[str, str]:
     registration = [source.kwargs, source.max_episode_steps] if isinstance(source, EnvSpec) else None
     return (
         {f"the version of {name}": version for name, version in VERSIONS.items()}
-        | named({"the env's registration": registration})
+        | named({"what the env is registered with": registration})
         | {f"the module {name}": digest for name, digest in digests.of_modules(_other_modules(job)).items()}
+        | {f"the script's {name}": digest for name, digest in digests.of_script(_names_in_script(job)).items()}
         | {file: digest for file, digest in SOURCES_AT_IMPORT.items() if not any(s in file for s in _ONLY_SHOWING)}
     )
 
@@ -104,15 +106,26 @@ def _objects_in(value: Any) -> Iterator[Any]:
 
 
 def _other_modules(job: Job) -> list[str]:
-    """Those that define the agent, the env and their arguments, except where a version stands for them."""
+    """Those that define the job's code, except where a version stands for them."""
+    modules = dict.fromkeys(str(getattr(code, "__module__", "builtins")) for code in _code_in(job))
+    return [name for name in modules if name.partition(".")[0] not in _VOUCHED_FOR]
+
+
+def _names_in_script(job: Job) -> Iterator[str]:
+    for code in _code_in(job):
+        if getattr(code, "__module__", None) == "__main__":
+            yield getattr(code, "__qualname__", "")
+            yield from code.__code__.co_names if inspect.isfunction(code) else ()  # A lambda has no name of its own.
+
+
+def _code_in(job: Job) -> Iterator[Any]:
+    """What makes up the agent, the env and their arguments, with the classes of each."""
     env = job.problem.example.env
     things = [job.agent_class, making.creator_of(job.problem.source), *inspection.wrappers(env), env.unwrapped]
-    modules: list[str] = []
     for thing in [*things, *objects_given(job)]:
         thing = thing.func if isinstance(thing, functools.partial) else thing
-        classes = (thing if isinstance(thing, type) else type(thing)).__mro__
-        modules += [str(getattr(one, "__module__", "builtins")) for one in (thing, *classes)]
-    return [name for name in dict.fromkeys(modules) if name.partition(".")[0] not in _VOUCHED_FOR]
+        yield thing
+        yield from (thing if isinstance(thing, type) else type(thing)).__mro__
 
 
 def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import gymnasium as gym
 import numpy as np
 
+from agents.analysis import statistics
 from agents.core.names import TWINS, name_of
 from agents.experiments.results import summary
 from agents.experiments.results.runs import Runs
@@ -14,6 +15,15 @@ from agents.report.tables import describe
 _FEW_UPDATES = 10
 _LEARN_VALUES = ("epsilon-greedy", "ucb", "thompson", "dqn")
 _RETURNS = ("final_value", "evaluated_return", "final_return", "mean_return")
+
+
+def on_statistics(group: Sequence[Runs], estimates: list[statistics.Estimate]) -> Iterator[str]:
+    yield from statistics.notes_on(estimates, "runs")
+    runs = min(result.runs for result in group)
+    if len(group) > 1 and runs < (needed := statistics.fewest_runs_for_a_verdict(len(group))):
+        yield f"A verdict among {len(group)} agents takes at least {needed} runs of each."
+    elif runs == 1:
+        yield "One run gives no interval."
 
 
 def on_yardsticks(group: Sequence[Runs], score: str) -> Iterator[str]:
@@ -26,8 +36,8 @@ def on_yardsticks(group: Sequence[Runs], score: str) -> Iterator[str]:
     sentences = []
     if "random_value" in known:
         sentences.append(f"Random play scores {known['random_value']:.4g}.")
-    elif played:
-        sentences.append(f"Random play scores about {played[0]:.3g}.")
+    elif played and all(result.entrant.agent != "random" for result in group):
+        sentences.append(f"Random play scores about {float(f'{played[0]:.2g}'):g}.")
     experiment = group[0].experiment
     spec = gym.registry.get(name_of(experiment.env))
     if "best_value" in known:
@@ -46,17 +56,24 @@ def on_twins(results: Sequence[Runs], score: str) -> Iterator[str]:
 
 def on_troubles(results: Sequence[Runs], failures: Mapping[str, Exception]) -> Iterator[str]:
     for result in results:
-        label, per_run = result.label, result.per_run
-        if "updates" in per_run and (updates := int(np.median(per_run["updates"]))) < _FEW_UPDATES:
-            remedy = "a larger budget" if result.entrant.best_of > 1 else "--tuned (tuned=True), or a larger budget"
-            yield f"{label} made only {updates} update{'' if updates == 1 else 's'} a run. Try {remedy}."
-        for name, what in (("diverged", "diverged"), ("never_updated", "never updated")):
-            if count := int(np.sum(per_run.get(name, 0))):
-                yield f"{label} {what} in {count:,} of {result.runs:,} runs."
+        label = result.label
+        if diverged := int(np.sum(result.per_run["diverged"])):
+            yield f"{label} diverged in {diverged:,} of {result.runs:,} runs."
+        yield from _on_few_updates(result)
         if result.entrant.edges:
             yield f"The best setting of {label} is at the edge in {', '.join(result.entrant.edges)}: try beyond it."
         yield from _on_earlier_formats(result, summary.score_of(results))
     yield from (f"{label} FAILED: {describe(error)}" for label, error in failures.items())
+
+
+def _on_few_updates(result: Runs) -> Iterator[str]:
+    remedy = "Try a larger budget." if result.entrant.best_of > 1 else "Try --tuned (tuned=True), or a larger budget."
+    waiting = int(np.sum(result.per_run.get("never_updated", 0)))
+    updates = int(np.median(result.per_run.get("updates", _FEW_UPDATES)))
+    if waiting:
+        yield f"{result.label} never updated in {waiting:,} of {result.runs:,} runs. {remedy}"
+    elif updates < _FEW_UPDATES:
+        yield f"{result.label} made only {updates} update{'' if updates == 1 else 's'} a run. {remedy}"
 
 
 def _on_agreement(pair: Pair, score: str) -> str:

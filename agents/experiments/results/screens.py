@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from agents.analysis import statistics
 from agents.core.names import name_of
 from agents.experiments.plan.settings import spell, telling
 from agents.experiments.results import notes, summary
@@ -17,7 +16,7 @@ def brief(results: Sequence[Runs], failures: Mapping[str, Exception]) -> Table:
     score, (group, *others) = summary.score_of(results), summary.groups(results)
     rows = sorted(summary.ranked_rows(group, score), key=lambda row: -row["mean"].value)
     table = _table(group, rows, {"mean": score.replace("_", " ")}, names_problems=bool(others))
-    table.notes.extend(_on_intervals([row["mean"] for row in rows]))
+    table.notes.extend(notes.on_statistics(group, [row["mean"] for row in rows]))
     table.notes.extend(notes.on_yardsticks(group, score))
     table.notes.extend(notes.on_twins(results, score))
     if others:
@@ -39,7 +38,7 @@ def detailed(results: Sequence[Runs], failures: Mapping[str, Exception]) -> list
         tables[-1].notes.extend(notes.on_yardsticks(group, score))
         estimates += [row[name] for row in rows for name in ("mean", "iqm", "regret", "final_value") if name in row]
     last = tables[-1].notes
-    last.extend(_on_intervals(estimates))
+    last.extend(notes.on_statistics(groups[0], estimates))
     if len(groups[0]) > 1:
         last.append("Differences are paired t-tests on shared runs, with Holm's correction.")
     last.extend([*notes.on_twins(results, score), *notes.on_troubles(results, failures)])
@@ -62,10 +61,6 @@ def _table(group: Sequence[Runs], rows: list[Row], figures: dict[str, str], name
         columns["verdict"] = "against the highest"
     cells = [[_cell(row | {"agent": labels[row["agent"]]}, key) for key in columns] for row in rows]
     return Table(title, list(columns.values()), cells, [])
-
-
-def _on_intervals(estimates: list[statistics.Estimate]) -> list[str]:
-    return statistics.notes_on(estimates, "runs") or ["One run gives no interval."]
 
 
 def _settings(results: Sequence[Runs]) -> Table:

@@ -31,6 +31,8 @@ class Pair(NamedTuple):
 
     def agrees(self, score: str) -> bool | None:
         """Whether their gap is one that two draws of so many of the twin's own runs show. None if those are too few."""
+        from scipy.special import stdtrit
+
         if self.twin.runs < ENOUGH:
             return None
         real, twin = (one.scores(score) for one in self.shared)
@@ -41,8 +43,11 @@ class Pair(NamedTuple):
         for sign, count in ((1, len(real)), (-1, len(twin))):
             drawn = min(count, _MOST_DRAWN)
             gaps += sign * rng.choice(own - own.mean(), (_DRAWS, drawn)).mean(1) * np.sqrt(drawn / count)
+        # Draws reach no further than the twin's runs do, and Student's bound allows for the tails that those missed.
+        by_student = stdtrit(len(own) - 1, 1 - _LEVEL / 2) * gaps.std()
+        by_chance = max(np.quantile(np.abs(gaps), 1 - _LEVEL), by_student)
         rounding = 1e-6 * abs(twin.mean())
-        return bool(abs(real.mean() - twin.mean()) <= np.quantile(np.abs(gaps), 1 - _LEVEL) + rounding)
+        return bool(abs(real.mean() - twin.mean()) <= by_chance + rounding)
 
 
 def pairs_in(results: Sequence[Runs]) -> list[Pair]:

@@ -120,10 +120,8 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
         if has_tables:
             tables = np.where(outcome.per_run["diverged"][:, None, None], 1 / source.action_count, policies())
             player = scoring.Fixed(np.ascontiguousarray(tables), Streams.seeded(seeds, Role.PREDICT))
-        allowance, fresh = (
-            scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes),
-            template.blank_step(len(runs)),
-        )
+        allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
+        fresh = template.blank_step(len(runs))
         returns = scoring.evaluated_returns(player, source, env, fresh, allowance, lambda: report(recorder))
         outcome.per_run["evaluated_return"] = returns
     return outcome

@@ -75,8 +75,9 @@ def _random_return(job: Job, run: int) -> float:
     with closing(job.problem.make(run)) as env, generators.installed(generators.seeded(seed)):
         generators.seed_spaces(env, seed)
         stepping.reset(env, seed)
-        share = 10 if job.problem.varies else 2  # A rough figure will do, and those of many problems are averaged.
-        allowance = Allowance(_EPISODES // share, _STEPS // share, job.budget.scoring_limit(env))
+        # A rough figure will do, and those of many problems are averaged.
+        episodes, steps = (10, 1000) if job.problem.varies else (2000, 5000)
+        allowance = Allowance(episodes, steps, job.budget.scoring_limit(env))
         return evaluated_return(lambda _: env.action_space.sample(), env, allowance, lambda: None)
 
 

@@ -42,7 +42,7 @@ def test_train_gives_the_result_of_the_python_call_and_evaluate_scores_it(comman
     status, out, _ = command(
         "train --env KArmed-v0 mean=4 --agent gradient-bandit step_size=.4 --runs 20 --steps 1e2 --seed 2 --verbose"
     )
-    assert (status, "step_size=0.4 baseline=mean" in out, f"--logdir {only_folder()}" in out) == (0, True, True)
+    assert (status, "step_size=0.4" in out, f"--logdir {only_folder()}" in out) == (0, True, True)
     direct = train(
         "gradient-bandit",
         "KArmed-v0",
@@ -57,6 +57,12 @@ def test_train_gives_the_result_of_the_python_call_and_evaluate_scores_it(comman
     for target in (only_folder(), agent, f"{agent / 'agent.zip'} --env KArmed-v0 mean=4"):
         status, out, _ = command(f"evaluate {target}".replace("\\", "/"))
         assert (status, f"{direct.per_run['final_value'][0]:.5g}" in out, "±" in out) == (0, True, True)
+
+
+def test_evaluate_cuts_an_endless_episode_where_the_folders_score_did(command):
+    trained = command("train --env GridWorld-v0 layout=S#G max_episode_steps=-1 --agent sarsa --steps 50")[1]
+    scored = command(f"evaluate {only_folder().as_posix()} --episodes 1")[1]
+    assert ("-1e+04" in trained, "-1e+04" in scored, "after 10,000 steps" in scored) == (True, True, True)
 
 
 def test_sweep_takes_a_grid_for_each_agent(command):

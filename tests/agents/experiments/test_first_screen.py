@@ -9,7 +9,7 @@ from matplotlib.colors import to_hex
 from agents import Entrant, compare, train
 from agents.cli import main
 from agents.core.names import AGENTS
-from agents.experiments.results.twins import pairs_in
+from agents.experiments.results.twins import Pair
 from agents.report import colours
 
 SETTINGS = {"learning_rate": 0.003, "n_steps": 4}
@@ -59,10 +59,14 @@ def test_its_few_problems_are_not_drawn_over_the_means_of_many(with_real_sb3):
     assert drawn(with_real_sb3).keys() - {"optimum"} == {"ucb", "fast-a2c"}
 
 
-def test_a_real_one_that_does_not_learn_is_said_to_differ(with_real_sb3):
-    idle = train("a2c", "KArmed-v0", agent_kwargs={"learning_rate": 1e-12}, runs=3, steps=200, workers=1)
-    [pair] = pairs_in([*with_real_sb3.values()])
-    assert (pair.agrees("mean_reward"), pair._replace(real=idle).agrees("mean_reward")) == (True, False)
+def test_a_real_one_that_does_not_learn_is_said_to_differ():
+    entrants = [
+        ("fast-a2c", SETTINGS),
+        Entrant("a2c", SETTINGS, runs=8),
+        Entrant("a2c", {"learning_rate": 1e-12}, runs=8),
+    ]
+    twin, real, idle = compare(entrants, "KArmed-v0", runs=200, steps=200, workers=1).values()
+    assert [Pair(one, twin).agrees("mean_reward") for one in (real, idle)] == [True, False]
 
 
 def test_agents_with_more_runs_are_compared_on_the_problems_that_all_met():

@@ -144,6 +144,31 @@ def test_edited_source_is_refused_by_name_but_a_comment_is_no_edit(tmp_path, mon
     assert load_result(folder)["Mine"].runs == 3
 
 
+SCRIPT = """
+import gymnasium as gym
+from agents import train
+PRIZE = 1
+OPTIONS = {"logdir": "runs"}
+
+def lottery():
+    return gym.wrappers.TransformReward(gym.make("KArmed-v0"), lambda reward: PRIZE * (reward > 99))
+
+train("random", lottery, steps=5, workers=1, **OPTIONS)
+"""
+
+
+@pytest.mark.end_to_end
+def test_a_script_may_gain_its_resume_but_no_edit_to_its_env_even_one_that_no_run_has_shown(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(SCRIPT)
+    python(script, cwd=tmp_path)
+    [folder] = (tmp_path / "runs").iterdir()
+    edit(script, '"logdir": "runs"', f'"resume": "{folder.as_posix()}"')
+    assert python(script, cwd=tmp_path).returncode == 0
+    edit(script, "PRIZE = 1", "PRIZE = 100")
+    assert "the script's PRIZE has changed" in python(script, cwd=tmp_path).stderr
+
+
 def test_an_edit_to_the_library_is_refused_by_name(folder, monkeypatch):
     monkeypatch.setitem(origins.SOURCES_AT_IMPORT, "agents/ucb.py", "edited")
     with pytest.raises(ValueError, match=r"agents/ucb\.py has changed"):
@@ -203,7 +228,7 @@ def test_a_modules_digest_covers_its_own_imports_and_leaves_out_comments(tmp_pat
     (tmp_path / "shop_prices.py").write_text("PRICE = 1\n")
     importlib.import_module("shop_env")
     before = digests.of_modules(["shop_env"])
-    (tmp_path / "shop_prices.py").write_text("# In euros.\n\nPRICE = (1)  # For now.\n")
+    (tmp_path / "shop_prices.py").write_text("'Prices.'\n# In euros.\n\nPRICE = (1)  # For now.\n")
     assert digests.of_modules(["shop_env"]) == before
     (tmp_path / "shop_prices.py").write_text("PRICE = 2\n")
     assert origins.edits(before, digests.of_modules(["shop_env"])) == ["shop_prices has changed"]

@@ -42,6 +42,15 @@ def test_no_p_is_smaller_than_so_many_runs_can_support(runs):
     assert statistics.paired_p_values(with_ties)[frozenset("ab")] >= 2.0 ** (1 - runs)
 
 
+@pytest.mark.parametrize(("agents", "runs"), [(2, 6), (3, 7), (4, 8), (6, 10)])
+def test_the_table_says_when_its_runs_are_too_few_for_any_verdict(agents, runs):
+    options = {"env_kwargs": {"means": [0, 1], "noise": 0}, "steps": 9, "score": "final_value"}
+    entrants = ["ucb", *["random"] * (agents - 1)]
+    few, enough = (str(compare(entrants, "KArmed-v0", runs=count, **options)) for count in (runs - 1, runs))
+    assert ("worse" in few, f"takes at least {runs} runs" in few) == (False, True)
+    assert ("worse" in enough, "takes at least" in enough) == (True, False)
+
+
 def test_two_runs_establish_nothing():
     options = {"env_kwargs": {"means": [0, 1], "noise": 0}, "steps": 9, "score": "final_value"}
     verdicts = [
