@@ -127,7 +127,8 @@ def _draw_arms(ax: Any, policy: Array, means: Array) -> None:
     span = 1.1 * max(np.ptp(means) or 1, 1e-9 * np.abs(means).max())
     bottom = (means.min() + means.max() - span) / 2
     ax.plot(arms, (means - bottom) / span, "D", color=plots.COLOURS[1], markersize=7 if len(arms) < 50 else 2)
-    beside = ax.secondary_yaxis("right", (lambda share: bottom + share * span, lambda mean: (mean - bottom) / span))
+    there_and_back = (lambda share: bottom + share * span, lambda mean: (mean - bottom) / span)
+    beside = ax.secondary_yaxis("right", functions=there_and_back)
     beside.set_ylabel("true mean (diamonds)", color=plots.COLOURS[1])
 
 
