@@ -86,7 +86,7 @@ class ExactGradientKernel(NamedTuple):
     def resume(self, runs: range) -> None:
         self.policy.resume(runs)
 
-    def facing(self, env: EnvKernel) -> "ExactGradientKernel":
+    def facing(self, env: EnvKernel) -> ExactGradientKernel:
         """Each run of a bandit or a tree may have its own rewards. Runs of one unchanging MDP share their updates."""
         model, rewards = self.model, getattr(env, "mean_rewards", None)
         if isinstance(model, true_values.OneStep):

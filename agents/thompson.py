@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy import special
 
 from agents.core.bandit_agent import BanditAgent
 from agents.core.loop import Step
@@ -73,8 +74,6 @@ class ThompsonKernel(NamedTuple):
         self.estimates.update(step, runs)
 
     def probabilities(self, observations: Array) -> Array:
-        from scipy import special
-
         values, counts = (array[:, observations, :, None] for array in self.estimates[:2])
         if self.beta:
             a, b = beta_posterior(values, counts)

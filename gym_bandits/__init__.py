@@ -1,12 +1,12 @@
 """Bandits and small MDPs as Gymnasium environments. Importing this package only registers their ids."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 
-if TYPE_CHECKING:
-    from gym_bandits.mdp import FiniteMDP
+lazy from gym_bandits.envs.factory import environment
+lazy from gym_bandits.mdp import FiniteMDP
 
 __all__ = ["FiniteMDP", "register"]
 
@@ -16,18 +16,8 @@ def register(
 ) -> None:
     """Give `gym.make` and `gym.make_vec` an id for a function that returns a `FiniteMDP` or a `KernelEnv`."""
     if callable(build):
-        from gym_bandits.envs.factory import environment
-
         build = environment(build)
     gymnasium.register(id, build, reward_threshold, max_episode_steps=limit, vector_entry_point=build)
-
-
-def __getattr__(name: str) -> Any:
-    if name == "FiniteMDP":
-        from gym_bandits.mdp import FiniteMDP
-
-        return FiniteMDP
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 register("KArmed-v0", "gym_bandits.envs.bandits:k_armed")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
@@ -63,8 +64,6 @@ def _read(name: str, value: Any, action_first: bool) -> Any:
 
 
 def _stacked(name: str, matrices: Any) -> Any:
-    from scipy import sparse
-
     parts = [sparse.coo_array(matrix) for matrix in matrices]
     if len({part.shape for part in parts}) > 1:
         raise ValueError(f"{name} must be matrices of one shape")

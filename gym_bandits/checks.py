@@ -6,7 +6,7 @@ import math
 import numbers
 import reprlib
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gym_bandits.reductions import across
 
 Array = NDArray[Any]
-Numbers: TypeAlias = Any  # One, or an array of them: a rule that is written for one serves for both.
+type Numbers = Any  # One, or an array of them: a rule that is written for one serves for both.
 
 LARGEST = 1e50  # Sums of squares of such numbers stay far from overflow.
 MOST_CELLS = 20_000_000  # Entries in one model or in one run's table.

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+lazy from scipy.sparse import csgraph, csr_array
 
 from gym_bandits import arrays, checks, maps
 from gym_bandits.checks import LARGEST, Array
@@ -203,8 +204,6 @@ def distances(tails: Array, heads: Array, sources: Array) -> Array:
     """The fewest edges from a node marked in `sources` to each node; inf where there is no path."""
     if not len(tails) or not sources.any():
         return np.where(sources, 0, np.inf)
-    from scipy.sparse import csgraph, csr_array
-
     graph = csr_array((np.ones(len(tails)), (tails.astype(np.int32), heads.astype(np.int32))), (len(sources),) * 2)
     return np.asarray(csgraph.dijkstra(graph, indices=np.flatnonzero(sources), unweighted=True, min_only=True))
 

@@ -2,7 +2,7 @@
 
 import math
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gym_bandits.checks import Array
 from gym_bandits.compiled import entry, inline
 from gym_bandits.compiled.arithmetic import float_from_bits
 
-Bits: TypeAlias = Any  # An unsigned number of 64 bits, or an array of them.
+type Bits = Any  # An unsigned number of 64 bits, or an array of them.
 
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _GAMMA_STRETCH = np.uint64(64 * int(_STRIDE) % 2**64)  # Room for 32 tries, each of which fails one time in 20.
@@ -112,7 +112,7 @@ class Streams(NamedTuple):
     counters: Array  # [run]
 
     @classmethod
-    def seeded(cls, seeds: Any, role: Role) -> "Streams":
+    def seeded(cls, seeds: Any, role: Role) -> Streams:
         return cls(_keys(seeds, role))
 
     @property

@@ -244,3 +244,39 @@ def test_the_cache_sees_an_edit_to_anything_that_a_kernel_uses(tmp_path):
     ]:
         text = text.replace(old, new)
         assert seen(text) == (value, True), new
+
+
+DEFERRED = """
+from typing import TYPE_CHECKING, NamedTuple
+from agents import BanditAgent, OnlineAgent, train
+lazy import math
+lazy import numpy as np
+if TYPE_CHECKING:
+    from agents.core.loop import Step
+    from gymnasium import Env
+
+class Kernel(NamedTuple):
+    unused: np.ndarray
+    def act(self, step: Step, runs):
+        for run in runs:
+            step.action[run] = math.floor(1.5)
+    def update(self, step: Step, runs): pass
+
+class Compiled(BanditAgent):
+    def make_kernel(self, random): return Kernel(np.zeros(1))
+
+class Plain(OnlineAgent):
+    def __init__(self, env: Env, seed=None): super().__init__(env, seed)
+    def act(self, observation): return math.floor(1.5)
+    def update(self, *step): pass
+
+result = train(AGENT, "KArmed-v0", env_kwargs={"means": [0, 7], "noise": 0}, runs=2, steps=3, workers=2)
+print(result.per_run["mean_reward"])
+"""
+
+
+@pytest.mark.end_to_end
+@pytest.mark.parametrize("agent", ["Compiled", "Plain"])
+def test_a_users_code_may_import_lazily_and_annotate_for_type_checkers_only(agent):
+    done = python("-c", DEFERRED.replace("AGENT", agent))
+    assert done.stdout.strip() == "[7. 7.]", done.stderr

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from agents.actor_critic import ActorCritic
 from agents.analysis import updates
@@ -28,8 +29,6 @@ def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: 
     Copies of it make `warm_up` updates with the policy held still, so that a learned baseline has learned, and are then
     measured for as many again. `samples` updates are measured in all: by default 50,000, or 5,000 in Python.
     """
-    from scipy.special import stdtrit
-
     (mdp, preferences), usual = _checked(agent), 50_000 if compiled_source(agent) else 5000
     samples = checks.integer("samples", checks.given(samples, usual), _FEWEST_COPIES, 10**8)
     warm_up, seed = checks.integer("warm_up", warm_up, 0, 10**6), checks.integer("seed", seed, 0, checks.MOST_SEED)

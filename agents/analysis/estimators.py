@@ -21,6 +21,7 @@ from gym_bandits.envs import TabularEnv
 from gym_bandits.exact.answers import softmax
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
+lazy from agents.report import plots
 
 FORMS = {"total return": ("total", True), "reward-to-go": ("to_go", True), "reward-to-go, no γᵗ": ("to_go", False)}
 
@@ -69,8 +70,6 @@ class EstimatorComparison(tables.Printable):
         return [tables.Table(f"One-episode gradient estimates at γ = {self.gamma:g}", header, cells, notes)]
 
     def png(self, title: str) -> bytes:
-        from agents.report import plots
-
         return plots.estimators_png(self.records(), f"{title}: one-episode gradient estimates at γ = {self.gamma:g}")
 
 

@@ -21,6 +21,7 @@ from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role
+lazy from agents.sb3.trained import Borrowed
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,6 @@ def evaluate(
     """
     env, episodes = making.as_env(env), checks.integer("episodes", episodes, 1, 10**7)
     if is_sb3s(type(agent)):
-        from agents.sb3.trained import Borrowed
-
         agent = Borrowed(env, agent)
     if not isinstance(agent, Agent):
         raise ValueError(f"agent must be an Agent or an SB3 model, not {agent!r}")

@@ -17,6 +17,7 @@ from gym_bandits.exact.answers import softmax
 from gym_bandits.exact.groups import Groups, Weigh
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
+lazy from agents.report import group_plots
 
 _USUAL = [("none", "sum"), ("rloo", "sum"), ("dr_grpo", "sum"), ("dr_grpo", "sequence"), ("dr_grpo", "token")]
 _USUAL += [("grpo", "sum"), ("grpo", "sequence"), ("grpo", "token"), ("max_rl", "sum"), ("pass_at_k", "sum")]
@@ -66,8 +67,6 @@ class GroupComparison(tables.Printable):
         ]
 
     def png(self, title: str) -> bytes:
-        from agents.report import group_plots
-
         rows = [row._asdict() for row in self.rows]
         return group_plots.estimators_png(rows, self.values, f"{title}: the update from a group of {self.group_size}")
 
@@ -124,8 +123,6 @@ def choice_weights(weigh: Weigh, group_size: int, chances: Any, wrong_length: in
 
 def biases_png() -> bytes:
     """The two biases, each where it stands alone."""
-    from agents.report import group_plots
-
     chances = np.linspace(0.005, 0.995, 100)
     advantages = ("rloo", "dr_grpo", "grpo", "max_rl", "pass_at_k")
     by_difficulty = {name: choice_weights(GroupWeights(name, "sum"), 8, chances) for name in advantages}

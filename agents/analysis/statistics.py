@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtr, stdtrit
 
 from gym_bandits.checks import Array
 
@@ -80,8 +81,6 @@ def spread(row: dict[str, Any], name_ends: bool = True) -> dict[str, Any]:
 
 def margin(standard_error: Any, count: Any) -> Any:
     """Half the width of Student's interval; NaN for a single run."""
-    from scipy.special import stdtrit  # `scipy.stats` takes longer to import than most experiments take to run.
-
     counts = np.unique(count)  # A quantile is slow, and a curve has few distinct counts.
     return standard_error * stdtrit(counts - 1.0, 1 - LEVEL / 2)[counts.searchsorted(count)]
 
@@ -129,8 +128,6 @@ def _differences(one: Any, other: Any) -> Array:
 
 def _p_value(differences: Array) -> float:
     """Between equal agents, n differences all have one sign by a chance of 2¹⁻ⁿ. No p is smaller than that."""
-    from scipy.special import stdtr
-
     with np.errstate(all="ignore"):
         p = 2 * stdtr(len(differences) - 1, -abs(differences.mean() / _standard_error(differences)))
     return 1.0 if np.isnan(p) else max(float(p), 2.0 ** (1 - int(np.count_nonzero(differences))))

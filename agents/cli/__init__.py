@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import gymnasium
 
 from agents.cli.parser import build_parser
+lazy from agents.cli import commands
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -15,8 +16,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")  # A Windows pipe cannot take γ.
     options = build_parser().parse_args(arguments)
     try:
-        from agents.cli import commands
-
         return commands.COMMANDS[options.command](options)
     except KeyboardInterrupt:
         print("Stopped. What had finished is stored; go on with --resume and the folder.", file=sys.stderr)

@@ -33,6 +33,7 @@ from agents.report import tables
 from gym_bandits import checks
 from gym_bandits.envs import TokenTreeEnv
 from gym_bandits.exact.groups import MOST_GROUP_SIZE
+from gym_bandits.signatures import signature_of
 
 
 def experiment(options: Namespace) -> int:
@@ -229,7 +230,7 @@ def _print(some: list[tables.Table]) -> None:
 
 
 def _arguments(function: Any) -> str:
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     return spell(
         {name: plain(one.default) for name, one in parameters.items() if name not in ("env", "seed", "others")}
     )

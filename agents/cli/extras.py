@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 
+lazy from matplotlib.figure import Figure
+
 from agents.analysis.groups import biases_png
 from agents.experiments.results.comparison import Comparison
+lazy from agents.pictures.landscape import plot_landscape
+lazy from agents.report import plots
 
 
 def _simplex(result: Comparison) -> bytes:
-    from matplotlib.figure import Figure
-
-    from agents.pictures.landscape import plot_landscape
-    from agents.report import plots
-
     figure = Figure((7, 5.5), layout="constrained")
     fresh = {label: one.job().template for label, one in result.items()}
     plot_landscape(fresh, result.experiment.steps, runs=1, ax=figure.subplots())

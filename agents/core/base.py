@@ -22,6 +22,7 @@ from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
 from gym_bandits.notices import say_once
 from gym_bandits.streams import Role
+lazy from agents.core.progress_bar import ProgressBar
 
 OnStep = Callable[[float, bool, bool, dict[str, Any]], object]  # reward, terminated, truncated, info
 
@@ -200,8 +201,6 @@ class Agent(metaclass=constructors.Recording):
         return self.num_episodes if budget.in_episodes else self.num_timesteps
 
     def _progress_bar(self, budget: Budget) -> Any:
-        from agents.core.progress_bar import ProgressBar  # rich is slow to import.
-
         return ProgressBar(budget.amount, budget.unit, functools.partial(self._clock, budget))
 
     def _count(

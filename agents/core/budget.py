@@ -16,7 +16,7 @@ class Budget(NamedTuple):
     in_episodes: bool
 
     @classmethod
-    def of(cls, steps: Any, episodes: Any) -> "Budget":
+    def of(cls, steps: Any, episodes: Any) -> Budget:
         if (steps is None) == (episodes is None):
             raise ValueError("give a budget of either steps or episodes")
         name, amount = ("steps", steps) if episodes is None else ("episodes", episodes)

@@ -3,9 +3,11 @@
 import functools
 import inspect
 from abc import ABCMeta
+from annotationlib import Format
 from typing import Any
 
 from gym_bandits import checks
+from gym_bandits.signatures import signature_of
 
 _SB3_WORDS = {
     "learning_rate": "here it is called 'step_size'",
@@ -20,7 +22,7 @@ class Recording(ABCMeta):
     @property
     def __signature__(cls: Any) -> inspect.Signature:
         """The constructor's, which `__call__` would otherwise hide from `inspect` and from editors."""
-        signature = inspect.signature(cls.__init__)
+        signature = signature_of(cls.__init__)
         return signature.replace(parameters=list(signature.parameters.values())[1:])
 
     def __call__(cls: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -55,12 +57,12 @@ def defaults(cls: Any) -> dict[str, Any]:
 
 @functools.cache
 def _argument_spec(cls: Any) -> inspect.FullArgSpec:
-    return inspect.getfullargspec(cls.__init__)
+    return inspect.getfullargspec(cls.__init__, annotation_format=Format.FORWARDREF)
 
 
 @functools.cache
 def _parameters(cls: Any) -> dict[str, Any]:
-    parameters = list(inspect.signature(cls.__init__).parameters.values())[1:]
+    parameters = list(signature_of(cls.__init__).parameters.values())[1:]
     return {one.name: one.default for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
 
 

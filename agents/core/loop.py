@@ -30,13 +30,13 @@ class Step(NamedTuple):
     episodes: Array
 
     @classmethod
-    def blank(cls, observations: Array, actions: Array) -> "Step":
+    def blank(cls, observations: Array, actions: Array) -> Step:
         """With room like that given."""
         rest = (np.zeros(len(actions), dtype) for dtype in ("?", "?", "f8", "i8", "i8", "i8"))
         return cls(observations, actions, np.zeros(len(actions)), observations.copy(), *rest)
 
     @classmethod
-    def of_indices(cls, runs: int) -> "Step":
+    def of_indices(cls, runs: int) -> Step:
         return cls.blank(np.zeros(runs, np.uint32), np.zeros(runs, np.uint32))
 
 
@@ -74,7 +74,7 @@ class LoopSettings(NamedTuple):
     width: int  # Runs that step together. Runs whose clocks may differ must go one at a time.
 
     @classmethod
-    def of(cls, source: KernelEnv, env: Env, budget: Budget, width: int) -> "LoopSettings":
+    def of(cls, source: KernelEnv, env: Env, budget: Budget, width: int) -> LoopSettings:
         width = 1 if budget.in_episodes and not source.is_bandit else width
         return cls(source.observation_count, source.action_count, budget.episode_limit(env), budget.in_episodes, width)
 

@@ -1,7 +1,6 @@
 """Making an env from what a user gives: an id, `module:function`, or a function."""
 
 import importlib
-import inspect
 import sys
 import sysconfig
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from agents.core.names import name_of
 from gym_bandits import checks
+from gym_bandits.signatures import signature_of
 
 PACKAGES = ("gym_bandits", "agents")
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -35,7 +35,7 @@ def env_source(env: Any, may_import: bool = True) -> EnvSpec | Callable[..., Any
 
 def make_env(source: EnvSpec | Callable[..., Any], arguments: dict[str, Any]) -> gym.Env[Any, Any]:
     creator = creator_of(source)
-    parameters = inspect.signature(creator).parameters
+    parameters = signature_of(creator).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for name in arguments:
             common = ["max_episode_steps", "render_mode"] * isinstance(source, EnvSpec)

@@ -59,7 +59,7 @@ class OnlineAgent(Agent):
             return not np.isfinite(self.action_probabilities(self._observation)).all()
         return False
 
-    def _double(self, rng: np.random.Generator) -> "OnlineAgent":
+    def _double(self, rng: np.random.Generator) -> OnlineAgent:
         """A copy that draws from `rng`, since `act` may change the agent."""
         shared: dict[int, Any] = {id(part): part for part in (self.env, self.observation_space, self._predict_rng)}
         double = copy.copy(self)

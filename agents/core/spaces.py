@@ -252,7 +252,7 @@ def _ordered(space: Any, described: Any) -> Any:
         keys = {str(key): key for key in space}
         return spaces.Dict([(keys[name], _ordered(space[keys[name]], part)) for name, part in described.items()])
     if isinstance(space, spaces.Tuple):
-        return spaces.Tuple(map(_ordered, space, described))
+        return spaces.Tuple(map(_ordered, space, described, strict=True))
     return space
 
 

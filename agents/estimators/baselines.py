@@ -39,7 +39,7 @@ class MeanReturn(NamedTuple):
     episodes: Array
 
     @classmethod
-    def fresh(cls, runs: int) -> "MeanReturn":
+    def fresh(cls, runs: int) -> MeanReturn:
         return cls(np.zeros(runs), np.zeros(runs))
 
     def value(self, run: int, steps: Steps, t: int) -> float:

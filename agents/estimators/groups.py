@@ -55,7 +55,7 @@ class BestOfK(NamedTuple):
     scratch_ranks: Array
 
     @classmethod
-    def of(cls, k: int, size: int) -> "BestOfK":
+    def of(cls, k: int, size: int) -> BestOfK:
         others = size - 1
         chances = [
             [math.comb(rank, drawn - 1) / math.comb(others, drawn) if drawn else 0.0 for rank in range(others)]

@@ -17,7 +17,7 @@ class OwnAdvantage(NamedTuple):
     message: Array  # [3, episode]: the rewards and lengths, and the advantages that come back.
 
     @classmethod
-    def of(cls, function: Weigh | None, size: int) -> "OwnAdvantage":
+    def of(cls, function: Weigh | None, size: int) -> OwnAdvantage:
         return cls(Callback.of(partial(_answer, function)), np.zeros((3, size)))
 
     def fill(self, rewards: Array, lengths: Array, advantages: Array) -> None:

@@ -29,7 +29,7 @@ class TimedValue(NamedTuple):
     scratch_slots: Array
 
     @classmethod
-    def fresh(cls, critic: NetworkCritic, longest: int) -> "TimedValue":
+    def fresh(cls, critic: NetworkCritic, longest: int) -> TimedValue:
         runs = len(critic.function.parameters)
         scratch = np.zeros((longest, 2)), np.zeros(critic.function.capacity, np.int64)
         return cls(critic, np.zeros((runs, longest)), np.zeros(runs, np.int64), np.zeros(runs), *scratch)

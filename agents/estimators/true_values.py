@@ -42,7 +42,7 @@ class Swept(NamedTuple):
     layers: Array  # [steps to go, state, 1]
 
     @classmethod
-    def of(cls, mdp: FiniteMDP, gamma: float) -> "Swept":
+    def of(cls, mdp: FiniteMDP, gamma: float) -> Swept:
         transitions = Transitions.of(mdp, gamma)._replace(reward=mdp.mean_reward.copy())
         return cls(transitions, mdp.mean_reward[None].copy(), mdp.start, np.zeros((mdp.limit or 0, mdp.state_count, 1)))
 
@@ -62,7 +62,7 @@ class Solved(NamedTuple):
     message: Array  # [3, observation × action]: the policy, and then the action values and visits that come back.
 
     @classmethod
-    def of(cls, mdp: FiniteMDP, gamma: float) -> "Solved":
+    def of(cls, mdp: FiniteMDP, gamma: float) -> Solved:
         return cls(Callback.of(partial(_solve, mdp, gamma)), np.zeros((3, mdp.observation_count * mdp.action_count)))
 
     def fill(self, run: int, policy: Array, flow: Flow) -> None:

@@ -24,6 +24,7 @@ from agents.experiments.run.outcome import Outcome
 from agents.experiments.run.progress import say, showing
 from agents.experiments.run.runner import Runner
 from gym_bandits import checks
+lazy from agents.experiments.results import writing
 
 Folder = str | PathLike[str]
 
@@ -163,8 +164,6 @@ def _play(plan: Experiment, jobs: list[Job], folder: Path | None, means: _Means)
     def finished(index: int, segments: list[Outcome], origin: Origin) -> None:
         done[index] = Result(plan, entrants[index], segments, origin, lambda: jobs[index], folder)
         if folder:
-            from agents.experiments.results import writing  # matplotlib and TensorBoard are slow to import.
-
             writing.write_curves(stores[index].path, done[index])
 
     with showing(len(jobs)) if means.shows_progress else nullcontext(lambda label, share: None) as show:
@@ -179,8 +178,6 @@ def _reported(comparison: Comparison) -> Comparison:
         vars(error)["failed_agent"] = label
         raise error
     if comparison.folder:
-        from agents.experiments.results import writing
-
         writing.write_report(comparison.folder, comparison)
     return comparison
 

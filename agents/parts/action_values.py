@@ -15,7 +15,7 @@ class ActionValues(NamedTuple):
     step_size: float  # Where it does not.
 
     @classmethod
-    def fresh(cls, shape: tuple[int, ...], initial: float = 0.0, step_size: float | None = None) -> "ActionValues":
+    def fresh(cls, shape: tuple[int, ...], initial: float = 0.0, step_size: float | None = None) -> ActionValues:
         return cls(np.full(shape, initial), np.zeros(shape), step_size is None, step_size or 0.0)
 
     def update(self, step: Step, runs: range) -> None:

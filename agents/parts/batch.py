@@ -40,7 +40,7 @@ class Batch(NamedTuple):
     longest: int  # What `piece` becomes once an episode has been seen to end.
 
     @classmethod
-    def blank(cls, step: Step, episodes: int, first_piece: int, longest: int) -> "Batch":
+    def blank(cls, step: Step, episodes: int, first_piece: int, longest: int) -> Batch:
         """For steps like `step`."""
         runs, size = len(step.age), episodes * longest
         columns = (step.observation, step.action, step.reward, np.zeros(runs, np.uint32))

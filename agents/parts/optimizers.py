@@ -40,7 +40,7 @@ class Adam(NamedTuple):
     tiny: float  # Less than this counts as 0, since subnormal numbers are slow.
 
     @classmethod
-    def fresh(cls, function: Function, epsilon: float = _EPSILON) -> "Adam":
+    def fresh(cls, function: Function, epsilon: float = _EPSILON) -> Adam:
         mean, square = (aligned_zeros(function.parameters.shape, function.parameters.dtype) for _ in range(2))
         return cls(mean, square, np.zeros((len(mean), 2)), epsilon, _tiny(mean))
 
@@ -82,7 +82,7 @@ class LazyAdam(NamedTuple):
     updates: Array  # [run]
 
     @classmethod
-    def fresh(cls, table: Function) -> "LazyAdam":
+    def fresh(cls, table: Function) -> LazyAdam:
         shape = table.parameters.shape
         return cls(np.zeros(shape), np.zeros(shape[:2]), np.zeros(shape[0]))
 
@@ -108,7 +108,7 @@ class RMSprop(NamedTuple):
     tiny: float
 
     @classmethod
-    def fresh(cls, function: Function, epsilon: float) -> "RMSprop":
+    def fresh(cls, function: Function, epsilon: float) -> RMSprop:
         square = aligned_zeros(function.parameters.shape, function.parameters.dtype)
         return cls(square, epsilon, _tiny(square))
 

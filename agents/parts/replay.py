@@ -21,13 +21,13 @@ class Replay(NamedTuple):
     added: Array  # [run]: steps in all. Once there is no room, each takes the place of the oldest.
 
     @classmethod
-    def blank(cls, step: Step, room: int) -> "Replay":
+    def blank(cls, step: Step, room: int) -> Replay:
         """For steps like `step`."""
         columns = {name: getattr(step, name) for name in _PER_STEP}
         arrays = {name: np.zeros((len(one), room, *one.shape[1:]), one.dtype) for name, one in columns.items()}
         return cls(**arrays, added=np.zeros(len(step.age), np.int64))
 
-    def with_room(self, room: int) -> "Replay":
+    def with_room(self, room: int) -> Replay:
         """A larger one with the same steps. It must not have begun to drop any."""
         arrays = {}
         for name in _PER_STEP:

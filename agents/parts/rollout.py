@@ -25,7 +25,7 @@ class Rollout(NamedTuple):
     budget: Array  # The steps, and the episodes, of a budget that rollouts give way to. Otherwise 0.
 
     @classmethod
-    def blank(cls, step: Step, size: int) -> "Rollout":
+    def blank(cls, step: Step, size: int) -> Rollout:
         """For steps like `step`."""
         runs, columns = len(step.age), (step.observation, step.action, step.reward, step.terminated)
         observation, action, reward, ended = (np.zeros((runs, size, *one.shape[1:]), one.dtype) for one in columns)

@@ -15,7 +15,7 @@ class Horizon(NamedTuple):
     end: Array  # The count of steps, and of episodes. The one that the budget is not in is 0.
 
     @classmethod
-    def unknown(cls) -> "Horizon":
+    def unknown(cls) -> Horizon:
         return cls(np.zeros(2, np.int64))
 
     def expect(self, budget: Budget, step: Step) -> None:

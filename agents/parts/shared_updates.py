@@ -18,7 +18,7 @@ class SharedUpdates(NamedTuple):
     is_kept: Array  # [slot]
 
     @classmethod
-    def blank(cls, size: int, is_used: bool) -> "SharedUpdates":
+    def blank(cls, size: int, is_used: bool) -> SharedUpdates:
         slots = _CELLS // size if is_used else 0
         return cls(np.zeros((slots, size)), np.zeros((slots, size)), np.zeros(slots, bool))
 

@@ -21,7 +21,7 @@ class Starts(NamedTuple):
     keys: Streams
 
     @classmethod
-    def fresh(cls, random: Streams) -> "Starts":
+    def fresh(cls, random: Streams) -> Starts:
         return cls(Streams.seeded(random.counters, Role.ENV))
 
     def reset(self, env: EnvKernel, step: Step, run: int) -> Observation:

@@ -22,7 +22,7 @@ class Indices(NamedTuple):
     version: Array  # [run]
 
     @classmethod
-    def of(cls, runs: int, observations: int, features: Array, outputs: int) -> "Indices":
+    def of(cls, runs: int, observations: int, features: Array, outputs: int) -> Indices:
         slots, kept = np.zeros(observations, np.int64), np.zeros((runs, observations, outputs), features.dtype)
         return cls(features, slots, kept, np.zeros((runs, observations), np.int64), np.ones(runs, np.int64))
 
@@ -71,7 +71,7 @@ class Rows(NamedTuple):
     adapts: Array  # [run]
 
     @classmethod
-    def of(cls, runs: int, features: int, adapts: bool) -> "Rows":
+    def of(cls, runs: int, features: int, adapts: bool) -> Rows:
         shape = runs, features
         return cls(np.zeros(shape), np.zeros(shape), np.ones(shape), np.zeros(runs), np.full(runs, adapts))
 

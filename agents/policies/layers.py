@@ -36,7 +36,7 @@ class Layers(NamedTuple):
     @classmethod
     def of(
         cls, sizes: Sequence[int], slots: int, dtype: Any, is_one_hot: bool, is_relu: bool, has_bias: bool, free: int
-    ) -> "Layers":
+    ) -> Layers:
         connected = [*sizes[:-1], sizes[-1] - free]
         counts = [
             [inputs * outputs, biases] for (inputs, outputs), biases in zip(pairwise(connected), sizes[1:], strict=True)

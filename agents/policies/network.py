@@ -35,7 +35,7 @@ class Network(NamedTuple):
         is_relu: bool = False,
         has_bias: bool = True,
         free: int = 0,
-    ) -> "Network":
+    ) -> Network:
         """With every parameter 0. `sizes` runs from the inputs to the outputs."""
         is_one_hot = isinstance(inputs, Indices) and not inputs.features.size
         layers = Layers.of(sizes, capacity + 1, dtype, is_one_hot, is_relu, has_bias, free)

@@ -20,7 +20,7 @@ class SoftmaxBlock(NamedTuple):
     scratch_draws: Array  # [run]: a uniform number, and then the arm that it chose.
 
     @classmethod
-    def blank(cls, arms: int, runs: int) -> "SoftmaxBlock":
+    def blank(cls, arms: int, runs: int) -> SoftmaxBlock:
         return cls(aligned_zeros((arms, runs)), aligned_zeros(runs), aligned_zeros(runs))
 
     def normalise(self, preferences: Array, runs: range) -> None:

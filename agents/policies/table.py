@@ -20,7 +20,7 @@ class Table(NamedTuple):
     width: tuple[int, ...]  # As long as a short row, so that its length is known when compiling. Otherwise empty.
 
     @classmethod
-    def fresh(cls, runs: int, first: Array) -> "Table":
+    def fresh(cls, runs: int, first: Array) -> Table:
         is_visited, visited = np.zeros(len(first), np.uint8), np.zeros(len(first) + 1, np.uint32)
         width = (0,) * first.shape[1] if first.shape[1] <= 10 else ()
         parameters = np.broadcast_to(first, (runs, *first.shape)).copy()

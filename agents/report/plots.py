@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
+lazy from matplotlib import pyplot
 
 from agents.report import colours
 from gym_bandits.checks import Array
@@ -74,16 +75,12 @@ class Spread(NamedTuple):
 def new_axes(ax: Any) -> Any:
     """As `axes`, but by default in a figure of its own."""
     if ax is None:
-        from matplotlib import pyplot
-
         return pyplot.subplots(figsize=(7, 4.6), layout="constrained")[1]
     return axes(ax)
 
 
 def axes(ax: Any) -> Any:
     if ax is None:
-        from matplotlib import pyplot
-
         return pyplot.gca()
     if not hasattr(ax, "fill_between"):
         raise ValueError(f"ax must be matplotlib Axes, not {ax!r}")

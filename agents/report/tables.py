@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+lazy from rich import box, console, table, text
+
 BRIEF_WIDTH = 100
 
 
@@ -39,7 +41,7 @@ class Detailed(Printable):
     def __repr__(self) -> str:
         return as_text(self.tables(), BRIEF_WIDTH)
 
-    def details(self) -> "Tables":
+    def details(self) -> Tables:
         """The settings and every column, to print or to show in a notebook."""
         return Tables(self.detailed_tables())
 
@@ -76,8 +78,6 @@ def records_as_csv(records: list[dict[str, Any]]) -> bytes:
 
 
 def as_text(tables: list[Table], width: int = 200) -> str:
-    from rich import box, console, table, text
-
     output = console.Console(file=io.StringIO(), width=width, force_jupyter=False, color_system=None, emoji=False)
     with output.capture() as captured:
         for title, header, rows, notes in tables:

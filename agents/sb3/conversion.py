@@ -1,7 +1,6 @@
 """Carrying hyperparameters, weights and counts between a real SB3 model and its twin."""
 
 import copy
-import inspect
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +18,7 @@ from agents.sb3.bridge import Bridge
 from agents.sb3.trained import require_fit, statistics_of
 from gym_bandits import checks
 from gym_bandits.inspection import Env
+from gym_bandits.signatures import signature_of
 
 _OURS_ALONE = ("env", "seed", "policy", "features", "initial_policy", "others")
 
@@ -68,7 +68,7 @@ def _arguments_of(model: Any, twin: Any) -> dict[str, Any]:
         raise ValueError(f"fast-{twin.algorithm} does not implement the policy {type(model.policy).__name__}")
     if model.n_envs != 1 or model.get_vec_normalize_env():
         raise ValueError(f"fast-{twin.algorithm} does not implement n_envs above 1, or VecNormalize")
-    names = [*inspect.signature(twin).parameters, *twin.FIXED.keys() - {"verbose", "tensorboard_log"}]
+    names = [*signature_of(twin).parameters, *twin.FIXED.keys() - {"verbose", "tensorboard_log"}]
     arguments = {name: getattr(model, name) for name in names if name not in _OURS_ALONE and hasattr(model, name)}
     arguments |= {name: _schedule(arguments[name]) for name in settings.SCHEDULES if name in arguments}
     arguments["policy_kwargs"] = network = dict(model.policy_kwargs)

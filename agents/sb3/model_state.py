@@ -10,6 +10,7 @@ from stable_baselines3.common.save_util import load_from_zip_file, recursive_get
 from agents.core import saving
 from agents.sb3 import plain_data
 from gym_bandits.notices import say_once
+from gym_bandits.signatures import signature_of
 
 
 def of(model: Any) -> dict[str, Any]:
@@ -52,4 +53,4 @@ def _has_weights(part: Any) -> bool:
 
 def _is_built_again(model: Any, name: str) -> bool:
     value = getattr(model, name)
-    return callable(value) or isinstance(value, gym.Space) or name in inspect.signature(type(model)).parameters
+    return callable(value) or isinstance(value, gym.Space) or name in signature_of(type(model)).parameters

@@ -1,6 +1,5 @@
 """Checking SB3's hyperparameters."""
 
-import inspect
 from typing import Any
 
 import stable_baselines3
@@ -11,6 +10,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from agents.core import making
 from agents.core.names import SB3_NAMES, is_sb3s, name_of
 from gym_bandits import checks
+from gym_bandits.signatures import signature_of
 
 _RESERVED = ("env", "seed", "tensorboard_log", "_init_setup_model")
 _FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")
@@ -34,7 +34,7 @@ def algorithm_class(algorithm: Any) -> Any:
 
 def defaults(cls: Any) -> dict[str, Any]:
     """With those that a subclass hands on to its base."""
-    parameters = inspect.signature(cls).parameters.values()
+    parameters = signature_of(cls).parameters.values()
     own = {one.name: one.default for one in parameters if one.kind not in (one.VAR_KEYWORD, one.VAR_POSITIONAL)}
     hands_on = any(one.kind is one.VAR_KEYWORD for one in parameters)
     inherited = defaults(next(base for base in cls.__mro__[1:] if is_sb3s(base))) if hands_on else {}

@@ -1,7 +1,6 @@
 """Reading the policy of any SB3 model."""
 
 import copy
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +20,7 @@ from agents.core.kernel_agent import MOST_WEIGHT
 from agents.sb3.bridge import Bridge
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
+from gym_bandits.signatures import signature_of
 
 
 class SB3Policy(Agent):
@@ -70,7 +70,7 @@ class SB3Policy(Agent):
         return action + self._bridge.action_start, None
 
     def player(self, env: Env, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
-        if "action_masks" not in inspect.signature(self.model.predict).parameters:
+        if "action_masks" not in signature_of(self.model.predict).parameters:
             return super().player(env, rng, deterministic)
         if not env.has_wrapper_attr("action_masks"):
             raise ValueError(f"{type(self.model).__name__} acts under masks, but this env has no action_masks method")

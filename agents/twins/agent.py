@@ -14,6 +14,7 @@ from agents.twins import initial
 from gym_bandits import checks
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
+lazy from agents.sb3 import conversion
 
 
 class Twin(PolicyAgent):
@@ -71,14 +72,10 @@ class Twin(PolicyAgent):
     @classmethod
     def from_sb3(cls, model: Any, env: Env | str, seed: int | None = None) -> Self:
         """A twin with the model's hyperparameters, and with all that it has learned and counted."""
-        from agents.sb3 import conversion
-
         return conversion.twin_like(model, cls, env, seed)  # type: ignore[no-any-return]
 
     def to_sb3(self) -> Any:
         """The real SB3 model with this one's hyperparameters, and with all that it has learned and counted."""
-        from agents.sb3 import conversion
-
         return conversion.model_like(self)
 
     def expect(self, total_timesteps: int | None = None, *, episodes: int | None = None) -> None:

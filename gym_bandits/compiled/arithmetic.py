@@ -14,8 +14,6 @@ from numba import float64, uint64, void
 from numba.core import cgutils
 from numba.core.extending import _Intrinsic
 
-from gym_bandits.compiled.inlining import Function
-
 # The Chebyshev fit to 2ᵗ on [−1/2, 1/2], lowest power first.
 _POWER_OF_TWO = (
     1.0,
@@ -44,7 +42,7 @@ class _Twofold(_Intrinsic):  # type: ignore[misc]
         return self.python.__name__
 
 
-def compiled_as(instructions: Callable[..., Any]) -> Callable[[Function], Function]:
+def compiled_as[Function: Callable[..., Any]](instructions: Callable[..., Any]) -> Callable[[Function], Function]:
     """Compiled code gets the instructions. The decorated function runs when Python calls it."""
 
     def join(python: Function) -> Function:

@@ -28,7 +28,7 @@ class Callback(_Numbered):
     function: Callable[[Array], None]
 
     @classmethod
-    def of(cls, function: Callable[[Array], None]) -> "Callback":
+    def of(cls, function: Callable[[Array], None]) -> Callback:
         callback = cls(next(_numbers))
         callback.function = function
         _functions[callback.number] = function

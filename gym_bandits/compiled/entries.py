@@ -3,6 +3,7 @@
 import functools
 import itertools
 import threading
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import numba
@@ -13,7 +14,7 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
 from gym_bandits.compiled import cache
-from gym_bandits.compiled.inlining import Callee, Function, KernelCompiler, forget_translations, inline
+from gym_bandits.compiled.inlining import Callee, KernelCompiler, forget_translations, inline
 from gym_bandits.compiled.lowering import with_whole_kernels
 from gym_bandits.compiled.sources import Sources
 
@@ -32,7 +33,7 @@ _serial = itertools.count()
 _lock = threading.Lock()
 
 
-def entry(function: Function) -> Function:
+def entry[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` for each combination of kernels, and again if its code changes. It runs without the GIL."""
     if numba.config.DISABLE_JIT:
         return np.errstate(all="ignore")(function)  # Compiled arithmetic wraps and overflows in silence.
@@ -87,7 +88,7 @@ def _compiled_for(function: Any, arguments: tuple[Any, ...]) -> _Compiled:
         return _entries[key]
 
 
-def outlined(function: Function) -> Function:
+def outlined[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inline`, but compiled and cached once for all its callers. For long loops that allocate nothing."""
 
     def compile_apart(argument_types: tuple[Any, ...]) -> Callee:

@@ -6,7 +6,7 @@ import inspect
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from numba import typeof, types
 from numba.core import compiler, errors
@@ -18,20 +18,19 @@ from numba.extending import infer_getattr, lower_builtin
 
 from gym_bandits.compiled.lowering import KernelLowering, Uncounted, with_whole_kernels
 from gym_bandits.compiled.sources import globals_of
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from gym_bandits.signatures import signature_of
 
 _ALLOCATORS = ("NRT_MemInfo_alloc", "NRT_MemInfo_new", "NRT_Allocate")
 _kernel_code: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Let compiled code call `function`. From Python it stays an ordinary function, which takes arrays too."""
     vars(function)["is_inline"] = True  # A mark survives the trip to a worker process, and a registration would not.
     return function
 
 
-def optional(default: Function) -> Function:
+def optional[Function: Callable[..., Any]](default: Function) -> Function:
     """Make `name(kernel, ...)` call the kernel's method of that name, or `default` if it has none."""
 
     @functools.wraps(default)
@@ -119,7 +118,7 @@ def _template(function: Any) -> Any:
 
 def _in_order(function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
     """The type of each parameter, with those that are given by name or left to their defaults."""
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     try:
         given = signature.bind(*arguments, **keywords).arguments
     except TypeError as error:
@@ -132,7 +131,7 @@ def _lenient_signature(function: Any) -> inspect.Signature:
     """For numba to put a checked call in order by. It would misplace a parameter that is only given by name."""
     parameters = [
         one.replace(kind=one.POSITIONAL_OR_KEYWORD, default=None if one.default is one.empty else one.default)
-        for one in inspect.signature(function).parameters.values()
+        for one in signature_of(function).parameters.values()
     ]
     return inspect.Signature(parameters)
 

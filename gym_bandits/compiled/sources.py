@@ -17,6 +17,8 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from gym_bandits.signatures import names_in, nested, settle
+
 Lookup = Callable[[], Any]
 
 _VERSIONED = ("numpy", "math", "builtins", "gym_bandits.compiled")  # The cache knows them by version, or by file.
@@ -40,7 +42,7 @@ class Readings:
         return len(self._values)
 
     def still_hold(self) -> bool:
-        is_same = all(map(operator.is_, map(operator.call, self._lookups), self._values))
+        is_same = all(map(operator.is_, map(operator.call, self._lookups), self._values, strict=True))
         return is_same and all(array.tobytes() == content for array, content in self._arrays)
 
 
@@ -70,11 +72,12 @@ class Sources:
             self._hooks[function.__name__] = None
             self._follow(function.default)
             return
+        settle(function)
         for name in ("__code__", "__defaults__", "__kwdefaults__"):
             self._read(function, name, partial(getattr, function, name), function.__module__)
         for owner, name, lookup in _lookups_of(function):
             self._read(owner, name, lookup, function.__module__)
-        self._names |= dict.fromkeys(_names_in(function.__code__))
+        self._names |= dict.fromkeys(names_in(function.__code__))
 
     def _read_methods(self) -> None:
         """Types are not known yet. So any name that the code uses may be a method of any class that it has met."""
@@ -162,7 +165,7 @@ def _lookups_of(function: Any) -> list[tuple[Any, str, Lookup]]:
         if inspect.ismodule(module := lookup()) and module not in modules:
             modules.append(module)
             members = vars(module)
-            found += [(members, name, partial(members.get, name)) for name in _names_in(code) if name in members]
+            found += [(members, name, partial(members.get, name)) for name in names_in(code) if name in members]
     return found
 
 
@@ -174,23 +177,11 @@ def _within(value: Any) -> Iterator[Any]:
 
 def _meaning_of(code: CodeType) -> list[Any]:
     """All that decides what it does."""
-    constants = [[one for one in part.co_consts if not inspect.iscode(one)] for part in _nested(code)]
-    return [[part.co_code for part in _nested(code)], constants, _names_in(code), code.co_varnames]
-
-
-def _names_in(code: CodeType) -> list[str]:
-    """Of globals and attributes alike."""
-    return [name for part in _nested(code) for name in part.co_names]
+    constants = [[one for one in part.co_consts if not inspect.iscode(one)] for part in nested(code)]
+    return [[part.co_code for part in nested(code)], constants, names_in(code), code.co_varnames]
 
 
 @functools.cache
 def _loaded_in(code: CodeType) -> list[str]:
-    steps = [step for part in _nested(code) for step in dis.get_instructions(part)]
+    steps = [step for part in nested(code) for step in dis.get_instructions(part)]
     return [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if inspect.iscode(constant):
-            yield from _nested(constant)

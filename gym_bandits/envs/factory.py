@@ -1,7 +1,6 @@
 """From a function that describes an env to an entry point for both `gym.make` and `gym.make_vec`."""
 
 import functools
-import inspect
 import sys
 from collections.abc import Callable
 from types import FrameType
@@ -15,10 +14,11 @@ from gym_bandits.envs.base import KernelEnv
 from gym_bandits.envs.tabular import TabularEnv
 from gym_bandits.envs.vector import KernelVectorEnv
 from gym_bandits.mdp import FiniteMDP
+from gym_bandits.signatures import signature_of
 
 
 def environment(describe: Callable[..., FiniteMDP | KernelEnv]) -> Callable[..., Any]:
-    parameters = inspect.signature(describe).parameters
+    parameters = signature_of(describe).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
 
     @functools.wraps(describe, updated=())

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import matplotlib
+lazy from PIL import Image, ImageDraw, ImageFont
 
 from gym_bandits.checks import Array
 
@@ -90,15 +92,10 @@ def _board(cells: str, width: int, size: int, is_numbered: bool) -> Array:
 
 
 def _opened(pixels: Array) -> tuple[Any, Any]:
-    from PIL import Image, ImageDraw
-
     image = Image.fromarray(pixels.copy())
     return image, ImageDraw.Draw(image)
 
 
 @functools.cache
 def _font(size: int) -> Any:
-    import matplotlib
-    from PIL import ImageFont
-
     return ImageFont.truetype(Path(matplotlib.get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", size)

@@ -10,6 +10,7 @@ from gym_bandits.checks import Array
 from gym_bandits.exact import limited
 from gym_bandits.mdp import FiniteMDP
 from gym_bandits.reductions import across
+lazy from gym_bandits.exact import endless
 
 
 def value(mdp: FiniteMDP, policy: Any, gamma: float = 1.0) -> Any:
@@ -118,6 +119,4 @@ def _checked(mdp: FiniteMDP) -> FiniteMDP:
 def _solver(mdp: FiniteMDP) -> ModuleType:
     if _checked(mdp).limit is not None:
         return limited
-    from gym_bandits.exact import endless  # Loads scipy's solvers, which most users never need.
-
     return endless

@@ -5,6 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import csr_array
 
 from gym_bandits.checks import Array
 from gym_bandits.mdp import FiniteMDP
@@ -55,8 +56,6 @@ def observations_in(mdp: FiniteMDP, layers: list[Layer]) -> Array:
 
 def classes_of(mdp: FiniteMDP, layers: list[Layer], policy: Array) -> Classes:
     """Carries each node's Pr, Pr × ψ and Pr × ψ² forward."""
-    from scipy.sparse import csr_array
-
     observations, actions = observations_in(mdp, layers), np.arange(mdp.action_count)
     shape = len(observations), mdp.action_count
     chance, score, square, found = np.ones(1), np.zeros((1, *shape)), np.zeros((1, *shape)), []

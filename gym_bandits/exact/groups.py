@@ -3,13 +3,13 @@
 The weights depend only on how many episodes of each return and length the group holds. So sum over those counts.
 """
 
-import inspect
 import math
 from collections.abc import Callable, Iterator
 from itertools import chain, combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import gammaln
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
@@ -17,6 +17,7 @@ from gym_bandits.exact import episodes
 from gym_bandits.exact.answers import gradient, softmax, table
 from gym_bandits.exact.moments import Moments
 from gym_bandits.mdp import FiniteMDP
+from gym_bandits.signatures import signature_of
 
 Weigh = Callable[[Array, Array], Any]  # (rewards, lengths) -> weights
 Kind = tuple[float, int]  # The return and the length of a class of episodes.
@@ -112,9 +113,7 @@ class _Counts(NamedTuple):
     log_orders: Array  # [group]: of the number of orders in which it can be drawn.
 
     @classmethod
-    def of(cls, kinds: list[Kind], weigh: Weigh, size: int) -> "_Counts":
-        from scipy.special import gammaln
-
+    def of(cls, kinds: list[Kind], weigh: Weigh, size: int) -> _Counts:
         groups = chain.from_iterable(combinations_with_replacement(range(len(kinds)), size))
         members = np.fromiter(groups, int).reshape(-1, size)
         returns, lengths = map(np.array, zip(*kinds, strict=True))
@@ -160,8 +159,8 @@ def weights_of(weigh: Weigh, rewards: Array, lengths: Array, must_be_finite: boo
 def require_even_handed(weigh: Weigh, size: int) -> None:
     """Exact moments weigh a group in one order, and runs share one function. So weights must follow from episodes."""
     try:
-        inspect.signature(weigh).bind("rewards", "lengths")
-    except (TypeError, ValueError):
+        signature_of(weigh).bind("rewards", "lengths")
+    except TypeError, ValueError:
         raise ValueError(f"an advantage or weigh must be a function of (rewards, lengths), not {weigh!r}") from None
     rng = np.random.default_rng(0)
     rewards, lengths = 1.0 * rng.integers(2, size=(16, size)), rng.integers(1, 5, (16, size))

@@ -29,7 +29,7 @@ class Flow(NamedTuple):
     action_values: Array  # [observation, action, policy]: Σ γᵗ Pr(s_t = s) q_t(s, a).
 
     @classmethod
-    def from_start(cls, mdp: FiniteMDP, policies: int) -> "Flow":
+    def from_start(cls, mdp: FiniteMDP, policies: int) -> Flow:
         present, arriving = (aligned_zeros((mdp.state_count, policies)) for _ in range(2))
         present[:], table = mdp.start[:, None], (mdp.observation_count, mdp.action_count, policies)
         return cls(present, arriving, aligned_zeros((mdp.observation_count, policies)), aligned_zeros(table))
@@ -45,7 +45,7 @@ class Transitions(NamedTuple):
     observations: Array  # [state]
 
     @classmethod
-    def of(cls, mdp: FiniteMDP, gamma: float) -> "Transitions":
+    def of(cls, mdp: FiniteMDP, gamma: float) -> Transitions:
         sizes = len(mdp.state), mdp.limit or 0
         checks.fits("the work of an exact answer, outcomes × time limit,", *sizes, most=MOST_WORK)
         going = ~mdp.terminated

@@ -8,6 +8,8 @@ from itertools import combinations_with_replacement, product
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse.linalg import splu
 
 from gym_bandits import checks
 from gym_bandits.checks import Array
@@ -17,6 +19,7 @@ from gym_bandits.compiled.views import aligned_zeros, flattened
 from gym_bandits.exact.answers import gradient, softmax, table
 from gym_bandits.exact.limited import stretches
 from gym_bandits.mdp import FiniteMDP
+lazy from gym_bandits.exact.chains import LONGEST_SOLVABLE, Chain, trapped
 
 MOST_WORK = 10**10  # Outcomes × time limit × observations × actions.
 
@@ -107,8 +110,6 @@ def _expected_products(
     The unknowns are u[product and state, component], with a last row of ones, and u = shared u + own u. Terms with ψ
     are a component's own, and vanish away from its observation.
     """
-    from scipy import sparse
-
     products: list[Any] = list(combinations_with_replacement(sorted(sums), 2))[1:]  # E[1 × 1] is the last row.
     met, states = np.flatnonzero(mdp.reachable[mdp.state]), int(mdp.reachable.sum())
     seen, taken = mdp.observations[mdp.state[met]], mdp.action[met]
@@ -152,9 +153,6 @@ def _terms(
 
 def _solve(shared: Any, own: Entries, limit: int | None) -> Array:
     """[row, lane]"""
-    from scipy import sparse
-    from scipy.sparse.linalg import splu
-
     layers = aligned_zeros((2, shared.shape[0], LANES))
     layers[:, -1], size = 1, layers[0].size
     if limit is None:
@@ -184,8 +182,6 @@ def _iterate(shared: SparseRows, own: Entries, layers: Array, steps: int) -> Non
 
 
 def _require_an_end(mdp: FiniteMDP, policy: Array) -> None:
-    from gym_bandits.exact.chains import LONGEST_SOLVABLE, Chain, trapped
-
     chance = policy[mdp.observations[mdp.state], mdp.action] * mdp.probability
     endless = trapped(mdp, chance > 0, mdp.reachable).any()
     if endless or Chain(mdp, chance, mdp.reachable, 1.0).visits(mdp.start).sum() > LONGEST_SOLVABLE:

@@ -59,7 +59,7 @@ def _in_numpy(runs: int, steps: int) -> None:
         for step in range(steps):
             policy = np.exp(preferences - preferences.max())
             policy /= policy.sum()
-            arm = min(9, policy.cumsum().searchsorted(rng.random()))
+            arm = min(9, int(policy.cumsum().searchsorted(rng.random())))
             reward = means[arm] + rng.standard_normal()
             change = 0.1 * (reward - baseline)
             preferences -= change * policy

@@ -59,7 +59,7 @@ class Entrant:
         """Each point of the grid."""
         return [dict(zip(self.grid, values, strict=True)) for values in itertools.product(*self.grid.values())]
 
-    def at(self, setting: dict[str, Any]) -> "Entrant":
+    def at(self, setting: dict[str, Any]) -> Entrant:
         return Entrant(self.agent, self.kwargs | setting, f"{self.label} {spell(setting, 6)}".strip(), self.runs)
 
 
@@ -90,7 +90,7 @@ class Experiment:
     def budget(self) -> Budget:
         return Budget.of(self.steps, self.episodes)
 
-    def checked(self) -> "Experiment":
+    def checked(self) -> Experiment:
         """A copy with every field of the right kind, and each agent an `Entrant` with a label and its runs."""
         for tag in _listed("plot", self.plot):
             checks.choice("plot tag", tag, [*TAGS, "score"])
@@ -117,7 +117,7 @@ class Experiment:
             title=_text("title", self.title),
         )
 
-    def expanded(self) -> "Experiment":
+    def expanded(self) -> Experiment:
         """A copy with one entrant for each point of each grid."""
         entrants = [entrant.at(setting) for entrant in self.agents for setting in entrant.settings()]
         return replace(self, agents=entrants, sweep=False, tuned=False, search_runs=None).checked()
@@ -140,7 +140,7 @@ class Experiment:
                 self._check(jobs[-1])
         return side_by_side(jobs, self.score, self.evaluation_episodes)
 
-    def resolved(self, jobs: list[Job], record: "Experiment | None" = None) -> "Experiment":
+    def resolved(self, jobs: list[Job], record: Experiment | None = None) -> Experiment:
         """A copy that spells out the defaults of the agents that `jobs` are for, which are the last.
 
         With the `record` of a folder, it spells them as that does, since an agent may have gained arguments since.

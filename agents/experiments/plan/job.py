@@ -144,7 +144,7 @@ class Job:
         kernel = self.template.make_kernel(Streams.seeded(run_seeds(self.seed, runs), Role.AGENT))
         return self.template.fit(kernel, self.budget, step)
 
-    def changed(self, **changes: Any) -> "Job":
+    def changed(self, **changes: Any) -> Job:
         """A copy that differs in what is recorded, and so can keep its template."""
         job = replace(self, **changes)
         vars(job)["template"] = self.template

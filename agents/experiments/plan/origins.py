@@ -45,7 +45,7 @@ class Origin(NamedTuple):
     score: str | None
 
     @classmethod
-    def of(cls, experiment: Experiment, entrant: Entrant, job: Job) -> "Origin":
+    def of(cls, experiment: Experiment, entrant: Entrant, job: Job) -> Origin:
         return cls(planned(experiment, entrant), code_of(job), job.settings, job.score)
 
 

@@ -1,6 +1,5 @@
 """An experiment's env: how to make it for each run, and what is known about it."""
 
-import inspect
 import io
 import pickle
 import random
@@ -23,6 +22,7 @@ from gym_bandits.envs import BanditEnv, KernelEnv, TokenTreeEnv
 from gym_bandits.exact.answers import visits
 from gym_bandits.inspection import Env
 from gym_bandits.mdp import FiniteMDP
+from gym_bandits.signatures import signature_of
 from gym_bandits.streams import Role, Streams, run_seeds
 
 _PROBE_STEPS = 300
@@ -61,11 +61,11 @@ class Problem:
     @cached_property
     def numbered(self) -> bool:
         """Whether run i faces `problem=i`."""
-        takes_problem = "problem" in inspect.signature(making.creator_of(self.source)).parameters
+        takes_problem = "problem" in signature_of(making.creator_of(self.source)).parameters
         return takes_problem and self.arguments.get("means") is None and "problem" not in self.arguments
 
     @cached_property
-    def example(self) -> "Instance":
+    def example(self) -> Instance:
         return Instance(self.make(0))
 
     def checked(self) -> Self:

@@ -1,6 +1,7 @@
 """What `tuned=True` searches for each agent, and between which values it starts."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from agents.core.budget import Budget
@@ -18,7 +19,7 @@ class Axis(NamedTuple):
     is_count: bool = False
 
     @classmethod
-    def of_counts(cls, name: str, low: int, high: int, least: int, most: int) -> "Axis":
+    def of_counts(cls, name: str, low: int, high: int, least: int, most: int) -> Axis:
         most = max(most, least + 1)
         high = min(high, most)
         return cls(name, max(least, min(low, high // 2)), high, least, most, is_count=True)
@@ -37,7 +38,7 @@ class Space(NamedTuple):
     """The settings of one optimiser."""
 
     axes: list[Axis]
-    fixed: dict[str, Any] = {}  # noqa: RUF012
+    fixed: Mapping[str, Any] = frozendict()
 
 
 def spaces_for(agent: Any, given: dict[str, Any], budget: Budget) -> list[Space]:

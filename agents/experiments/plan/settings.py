@@ -16,7 +16,7 @@ class Settings(NamedTuple):
     optimizer: str
 
     @classmethod
-    def of(cls, agent: Agent, budget: Budget) -> "Settings":
+    def of(cls, agent: Agent, budget: Budget) -> Settings:
         defaults, fitted = plain(agent.defaults), agent.fitted_to(budget)
         values = defaults | plain(agent.hyperparameters) | fitted
         changed = [name for name, value in values.items() if name not in defaults or value != defaults[name]]

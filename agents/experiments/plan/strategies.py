@@ -101,7 +101,7 @@ def ranked_by(strategy: Grid | Rounds, tried: Tried) -> list[Setting]:
 
 
 def _at(space: Space, places: Any) -> Setting:
-    return {axis.name: axis.at(place) for axis, place in zip(space.axes, places, strict=False)} | space.fixed
+    return {axis.name: axis.at(place) for axis, place in zip(space.axes, places, strict=False)} | dict(space.fixed)
 
 
 def _nearest_first(axes: int) -> list[tuple[float, ...]]:

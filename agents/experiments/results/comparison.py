@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+lazy import pandas as pd
+
 from agents.experiments.plan.experiment import Experiment
 from agents.experiments.results import screens, summary
 from agents.experiments.results.result import Result
 from agents.report.tables import Detailed, Table
+lazy from agents.experiments.results import panels
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,8 +51,6 @@ class Comparison(Detailed, Mapping[str, Result]):
 
     def summary(self) -> Any:
         """The table, as a pandas DataFrame."""
-        import pandas as pd
-
         return pd.DataFrame(summary.records([*self.values()]))
 
     def frame(self) -> Any:
@@ -58,20 +59,14 @@ class Comparison(Detailed, Mapping[str, Result]):
 
     def curves(self) -> Any:
         """A pandas DataFrame with a row for each point of each curve."""
-        import pandas as pd
-
         return pd.DataFrame(summary.curve_rows([*self.values()]), columns=summary.CURVE_COLUMNS)
 
     def plot(self, tag: str | None = None, ax: Any = None) -> Any:
         """Draw a tag's curves, over the runs that all agents share, onto matplotlib Axes, and return those."""
-        from agents.experiments.results import panels
-
         return panels.plot([*self.values()], tag, ax)
 
     def plot_scores(self, ax: Any = None) -> Any:
         """Draw how each agent's scores are spread over its runs."""
-        from agents.experiments.results import panels
-
         return panels.plot_scores([*self.values()], ax)
 
     def tables(self) -> list[Table]:

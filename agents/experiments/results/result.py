@@ -16,6 +16,7 @@ from agents.experiments.run import playing
 from agents.report.tables import Detailed, Table
 from gym_bandits import checks
 from gym_bandits.inspection import Env
+lazy from agents.experiments.results import panels
 
 _REPLAYED = ("steps", "episodes", "mean_reward", "late_reward", "final_value", "evaluated_return")
 
@@ -45,19 +46,13 @@ class Result(Runs, Detailed):
         return summary.frame([self])
 
     def plot(self, tag: str | None = None, ax: Any = None) -> Any:
-        from agents.experiments.results import panels
-
         return panels.plot([self], tag, ax)
 
     def plot_runs(self, tag: str | None = None, ax: Any = None) -> Any:
         """Draw the first runs one by one, with the mean of all."""
-        from agents.experiments.results import panels
-
         return panels.plot_runs(self, tag, ax)
 
     def plot_scores(self, ax: Any = None) -> Any:
-        from agents.experiments.results import panels
-
         return panels.plot_scores([self], ax)
 
     def tables(self) -> list[Table]:

@@ -1,15 +1,15 @@
 """What can fairly be said about several agents' runs, as rows of figures."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from agents.analysis import statistics
 from agents.experiments.results.runs import Runs
 from agents.experiments.results.twins import Pair, pairs_in
 
-SomeRuns = TypeVar("SomeRuns", bound=Runs)
 Row = dict[str, Any]
 
 CURVE_COLUMNS = ("agent", "runs", "tag", "x", "mean", "low", "high")
@@ -27,7 +27,7 @@ def score_of(results: Sequence[Runs]) -> str:
     return next(name for name in names if not any(np.isnan(one.per_run.get(name, np.nan)).any() for one in results))
 
 
-def groups(results: Sequence[SomeRuns]) -> list[list[SomeRuns]]:
+def groups[SomeRuns: Runs](results: Sequence[SomeRuns]) -> list[list[SomeRuns]]:
     """Sets of results on the same problems. The first has every agent, except real SB3 where its twin speaks for it."""
     spoken_for = {pair.real.label for pair in _spoken_for(results)}
     shown = [result for result in results if result.label not in spoken_for]
@@ -37,7 +37,7 @@ def groups(results: Sequence[SomeRuns]) -> list[list[SomeRuns]]:
     return [[result.first(count) for result in shown if result.runs >= count] for count in counts]
 
 
-def on_shared_problems(results: Sequence[SomeRuns]) -> list[SomeRuns]:
+def on_shared_problems[SomeRuns: Runs](results: Sequence[SomeRuns]) -> list[SomeRuns]:
     """All of them, on the problems that all met."""
     if all(len(result.segments) == 1 for result in results):
         return list(results)
@@ -57,8 +57,6 @@ def records(results: Sequence[Runs]) -> list[Row]:
 
 
 def frame(results: Sequence[Runs]) -> Any:
-    import pandas as pd
-
     frames = [pd.DataFrame({"agent": one.label, "run": one.outcome.runs} | one.per_run) for one in results]
     return pd.concat(frames, ignore_index=True)
 

@@ -18,6 +18,8 @@ from agents.experiments.plan.strategies import Grid
 from agents.experiments.results import summary
 from agents.experiments.results.comparison import Comparison
 from agents.report.tables import Table, describe
+lazy from agents.experiments.results import panels
+lazy from agents.report import plots
 
 _TRIALS = "trials.json"
 
@@ -48,13 +50,9 @@ class Sweep(Comparison):
         return [(label, *line) for agent in self.trials for label, line in self._lines_of(agent).items()]
 
     def plot_study(self, ax: Any = None) -> Any:
-        from agents.report import plots
-
         return plots.draw(plots.axes(ax), self._study(), legend=True)
 
     def study_png(self) -> bytes:
-        from agents.report import plots
-
         title = self.plan.title or f"{name_of(self.plan.env)}: parameter study"
         return plots.grid_png([("", [self._study()])], title, size=(9, 5))
 
@@ -92,9 +90,6 @@ class Sweep(Comparison):
         return lines
 
     def _study(self) -> Any:
-        from agents.experiments.results import panels
-        from agents.report import plots
-
         colours = panels.colours_in(self.plan)
         studies = [plots.Study(colours[agent], self._lines_of(agent)) for agent in self.trials]
         names = dict.fromkeys(next(iter(winner)) for winner in self.winners.values() if winner)

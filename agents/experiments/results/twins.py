@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from agents.analysis.statistics import ENOUGH
 from agents.core.names import TWINS, name_of
@@ -24,15 +25,13 @@ class Pair(NamedTuple):
         return self.real.runs < self.twin.runs
 
     @property
-    def shared(self) -> "Pair":
+    def shared(self) -> Pair:
         """On the same problems. An agent's runs come in several segments only where problems differ."""
         count = min(self.real.runs, self.twin.runs)
         return Pair(*(one.first(count) if len(one.segments) > 1 else one for one in self))
 
     def agrees(self, score: str) -> bool | None:
         """Whether their gap is one that two draws of so many of the twin's own runs show. None if those are too few."""
-        from scipy.special import stdtrit
-
         if self.twin.runs < ENOUGH:
             return None
         real, twin = (one.scores(score) for one in self.shared)

@@ -40,7 +40,7 @@ class Outcome:
             return b""
 
     @classmethod
-    def join(cls, parts: Sequence["Outcome"]) -> "Outcome":
+    def join(cls, parts: Sequence[Outcome]) -> Outcome:
         """The parts are in order, so the sums do not depend on which finished first."""
         if len(parts) == 1:
             return parts[0]

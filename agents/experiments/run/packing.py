@@ -1,6 +1,8 @@
 """A unit of work as bytes for another process. Pickles pass only between the user's processes, and are not stored."""
 
 import importlib
+import inspect
+import io
 import pickle
 import sys
 import threading
@@ -18,6 +20,7 @@ from agents.core.names import name_of
 from agents.experiments.plan.job import Job
 from agents.experiments.run.outcome import Outcome
 from agents.experiments.run.playing import Report, play
+from gym_bandits.signatures import settle
 
 _lock = threading.Lock()
 
@@ -33,8 +36,8 @@ def pack(job: Job, unit: range) -> bytes:
             ):  # An id that cannot travel matters only if the env asks for it, and is named then.
                 is_local = package in (*local, "__main__")
                 to_import = package if package in sys.modules and not is_local else None
-                specs.append((to_import, cloudpickle.dumps(making.with_its_maker(spec) if is_local else spec)))
-        return bytes(cloudpickle.dumps((specs, job, unit)))
+                specs.append((to_import, _pickled(making.with_its_maker(spec) if is_local else spec)))
+        return _pickled((specs, job, unit))
 
 
 def play_packed(packed: bytes, report: Report) -> Outcome:
@@ -47,6 +50,19 @@ def play_packed(packed: bytes, report: Report) -> Outcome:
             gym.registry[spec.id] = spec
     outcome = play(job, unit, report)
     return replace(outcome, agent=outcome.saved_agent(), env=_if_it_travels(outcome.env))
+
+
+def _pickled(value: Any) -> bytes:
+    buffer = io.BytesIO()
+    _Pickler(buffer).dump(value)
+    return buffer.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if inspect.isfunction(value):
+            settle(value)
+        return super().reducer_override(value)
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+lazy from rich import console, markup, progress
+
 from agents.experiments.run.runner import Progress
 
 
@@ -19,8 +21,6 @@ def say(text: str) -> None:
 @contextmanager
 def showing(agents: int) -> Iterator[Progress]:
     """Gives a callback that moves a progress bar."""
-    from rich import console, markup, progress
-
     shares: dict[str, float] = {}
     output = console.Console(stderr=True)
     with progress.Progress(

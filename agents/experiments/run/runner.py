@@ -15,6 +15,7 @@ from agents.experiments.run.outcome import Outcome, Points, points_of
 from agents.experiments.run.playing import LIVE_SECONDS
 from agents.experiments.run.rechecking import Rechecker
 from agents.experiments.run.scheduling import Task
+lazy from agents.report import tensorboard
 
 Finished = Callable[[int, list[Outcome], Origin], None]  # An agent's place, its segments, and what produced them.
 Progress = Callable[[str, float], None]  # An agent's label, and the share of its work that is done.
@@ -100,8 +101,6 @@ class Runner:
         entry = self._entries[index]
         self._progress(self._labels[index], sum(entry.done.values()) / len(entry.job.runs))
         if entry.store and entry.live and time.monotonic() > self._began + LIVE_SECONDS:
-            from agents.report import tensorboard
-
             entry.store.path.mkdir(exist_ok=True)
             tensorboard.write_live(entry.store.path, entry.live, entry.written)
             entry.live = {}

@@ -28,7 +28,7 @@ class Allowance(NamedTuple):
     limit: int  # Where an episode is cut. It then counts with what it has earned.
 
     @classmethod
-    def of(cls, env: Env, budget: Budget, episodes: int | None) -> "Allowance":
+    def of(cls, env: Env, budget: Budget, episodes: int | None) -> Allowance:
         limit = budget.scoring_limit(env)
         return cls(_EPISODES, _STEPS, limit) if episodes is None else cls(episodes, 2**62, limit)
 

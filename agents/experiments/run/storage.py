@@ -10,6 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+lazy import filelock
+
 from agents.core.files import write_atomically
 from agents.experiments.plan import experiment_file, origins
 from agents.experiments.plan.experiment import Entrant, Experiment
@@ -43,8 +45,6 @@ def fresh_folder(logdir: str | PathLike[str], subject: str) -> Path:
 @contextmanager
 def claimed(folder: Path, experiment: Experiment) -> Iterator[None]:
     """Hold a folder for one experiment and one process. An experiment that is already there must be the same."""
-    import filelock
-
     is_new = not has_record(folder)
     if not is_new:
         refuse(folder, origins.differences(_names(recorded(folder)), _names(experiment)))
@@ -106,7 +106,7 @@ def slug(text: str) -> str:
     return f"_{name.replace('.', '_').replace('tfevents', 'events')}" if _RESERVED.fullmatch(name) else name
 
 
-def agent_folders(folder: Path, experiment: Experiment) -> list["AgentFolder"]:
+def agent_folders(folder: Path, experiment: Experiment) -> list[AgentFolder]:
     names: dict[str, str] = {}
     for entrant in experiment.agents:
         options = (slug(entrant.label) + f"-{copy}" * (copy > 1) for copy in itertools.count(1))

@@ -45,7 +45,7 @@ class Tally(NamedTuple):
     is_bandit: bool
 
     @classmethod
-    def blank(cls, runs: int, budget: Budget, points: int, singles: int, is_bandit: bool) -> "Tally":
+    def blank(cls, runs: int, budget: Budget, points: int, singles: int, is_bandit: bool) -> Tally:
         clocks = budget.readings(points)
         reward, optimal, truncated = (Total(np.zeros(runs), np.zeros(runs)) for _ in range(3))
         return cls(

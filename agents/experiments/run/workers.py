@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import cloudpickle
+lazy from loky.backend import get_context
 
 from agents.experiments.run.outcome import Outcome
 from agents.experiments.run.packing import play_packed
@@ -39,8 +40,6 @@ class WorkerProcess:
     _process: Any = None
 
     def play(self, packed: bytes, report: Report, stopping: threading.Event) -> Outcome:
-        from loky.backend import get_context
-
         if self._process is None:
             self._connection, theirs = get_context("loky").Pipe()
             self._process = get_context("loky").Process(target=_serve, args=(theirs,))
@@ -60,7 +59,7 @@ class WorkerProcess:
                     report(*news)
             else:
                 raise CancelledError
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self.end()
             raise RuntimeError("its worker process died") from None
         if isinstance(news, Exception):
