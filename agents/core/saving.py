@@ -2,9 +2,11 @@
 
 import io
 import json
+import lzma
 import zipfile
 import zlib
 from collections import deque
+from compression import zstd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,8 @@ import numpy as np
 from gym_bandits.notices import say_once
 
 FORMAT = 3
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, AttributeError, RuntimeError, MemoryError)
+BROKEN_ZIP = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, zstd.ZstdError, OSError, EOFError)
+DAMAGE = (*BROKEN_ZIP, LookupError, TypeError, AttributeError, RuntimeError, MemoryError)
 _HEADER = "agent.json"
 _ENCODED = ("hyperparameters", "state", "normalisers")
 

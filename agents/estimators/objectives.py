@@ -8,7 +8,10 @@ from gym_bandits.compiled import inline
 @inline
 def clipped_objective(ratio: float, advantage: float, low: float, high: float) -> tuple[float, float]:
     """Schulman et al., 2017, equation 7: min(r A, clip(r, 1 − low, 1 + high) A), and its derivative."""
-    plain, clipped = ratio * advantage, min(max(ratio, 1 - low), 1 + high) * advantage
+    plain = ratio * advantage
+    clipped = min(max(ratio, 1 - low), 1 + high) * advantage
+    if ratio == 1 - low or ratio == 1 + high:  # As when ε has fallen to 0. torch takes the mean of the two slopes.
+        return plain, plain / 2
     return (plain, plain) if plain <= clipped else (clipped, 0.0)
 
 

@@ -292,4 +292,4 @@ def test_a_linear_critic_with_one_hot_features_has_the_values_of_a_table(cls):
 
 def test_a_batch_too_large_for_its_network_is_refused_before_it_is_allocated():
     with pytest.raises(ValueError, match="batch size × its units"):
-        FastDQN("CartPole-v1", batch_size=10**6, policy_kwargs={"net_arch": [4096]})
+        FastDQN("CartPole-v1", batch_size=10**6, policy_kwargs={"net_arch": [4096]}).learn(1)

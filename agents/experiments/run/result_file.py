@@ -3,13 +3,13 @@
 import io
 import json
 import zipfile
-import zlib
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from agents.core.names import SB3_NAMES
+from agents.core.saving import BROKEN_ZIP
 from agents.experiments.plan import origins
 from agents.experiments.plan.experiment import Entrant, Experiment
 from agents.experiments.plan.origins import Origin
@@ -17,7 +17,7 @@ from agents.experiments.plan.settings import Settings, plain
 from agents.experiments.run.outcome import Outcome
 from gym_bandits.streams import run_seeds
 
-DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, LookupError, EOFError, RuntimeError, OSError)
+DAMAGE = (*BROKEN_ZIP, ValueError, LookupError, RuntimeError)
 _GROUPS = ("curves", "per_run", "singles", "sample", "frames", "losses", "random_play")
 _ALWAYS_IN_FORMAT_1 = ("mean_reward", "late_reward", "mean_return", "final_return", "steps", "episodes", "diverged")
 
