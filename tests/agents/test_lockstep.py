@@ -13,6 +13,7 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents import FastA2C, FastDQN, FastPPO
+from agents.estimators.objectives import clipped_objective
 from agents.sb3.trained import one_thread
 from gym_bandits.compiled import entry
 from gym_bandits.streams import draw
@@ -59,7 +60,7 @@ def weights(model):
     return torch.cat([tensor.detach().ravel() for tensor in model.policy.parameters()]).numpy().copy()
 
 
-def in_lockstep(cls, env="mdp", alter=None, tell=lambda step: step, **settings):
+def in_lockstep(cls, env="mdp", alter=None, tell=lambda step: step, stop=STEPS + 1, **settings):
     """The distance between the two as a share of the distance moved, and both. The twin is told each step of SB3's."""
     with warnings.catch_warnings(), one_thread(), pytest.MonkeyPatch.context() as patch:
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")
@@ -86,7 +87,7 @@ def in_lockstep(cls, env="mdp", alter=None, tell=lambda step: step, **settings):
             following, is_cut = info.get("terminal_observation", seen["new_obs"][0]), info["TimeLimit.truncated"]
             step = model._last_obs[0], seen["actions"][0], seen["rewards"][0], following, ended and not is_cut, is_cut
             steps.append(copy.deepcopy(step))
-            return True
+            return len(steps) < stop
 
         patch.setattr(np.random, "permutation", in_the_twins_order if cls is PPO else np.arange)
         patch.setattr(np.random, "randint", as_the_twin_draws)
@@ -128,7 +129,8 @@ OWN = {
         {"batch_size": 6},
         {"n_epochs": 4},
         {"clip_range": 0.02},
-        {"clip_range": LinearSchedule(0.1, 0, 1)},
+        # It stops before ε is 0, where SB3's own rounding decides whether a ratio of 1 is clipped.
+        {"clip_range": LinearSchedule(0.1, 0, 1), "stop": STEPS - 1},
         {"clip_range_vf": 0.01},
         {"normalize_advantage": False},
         {"target_kl": 0.002, "n_epochs": 6, "learning_rate": 0.01},
@@ -158,6 +160,14 @@ def test_with_each_hyperparameter(cls, settings):
     assert twin.kernel.updates[0] == model._n_updates >= 10
     assert "target_kl" not in settings or model._n_updates < 12 * 6
     assert cls is not DQN or twin.kernel.epsilon[0] == pytest.approx(model.exploration_rate)
+
+
+@pytest.mark.parametrize("advantage", [2.0, -2.0])
+@pytest.mark.parametrize(("ratio", "clip"), [(1.0, 0.0), (1.25, 0.25), (0.75, 0.25), (1.5, 0.25), (1.0, 0.25)])
+def test_the_clipped_objective_has_torchs_slope_on_its_corners_too(ratio, clip, advantage):
+    tensor = torch.tensor(ratio, requires_grad=True)
+    (objective := torch.min(advantage * tensor, advantage * tensor.clamp(1 - clip, 1 + clip))).backward()
+    assert clipped_objective(ratio, advantage, clip, clip) == (objective.item(), ratio * tensor.grad.item())
 
 
 def learner(**changes):
