@@ -9,6 +9,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from agents.core import spaces
 from agents.core.kernel_agent import KernelAgent
 from agents.core.loop import Step
+from agents.core.observations import Reader
 from gym_bandits.checks import Array
 from gym_bandits.streams import Streams
 
@@ -68,7 +69,7 @@ class RandomAgent(KernelAgent):
         counts = space.nvec.ravel() if isinstance(space, MultiDiscrete) else np.full(math.prod(space.shape), 2)
         return RandomRowKernel(np.zeros(len(counts)), counts - 1.0, True, random)
 
-    def _reader(self) -> spaces.Reader:
+    def _reader(self) -> Reader:
         return super()._reader() if isinstance(self.observation_space, Box) else _Unseen(self.observation_space)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from agents.core import generators, kernel_state
 from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent, compiled_source
-from agents.core.loop import Loop, LoopSettings, NoRecorder, Step
+from agents.core.loop import Loop, LoopSettings, NoRecorder, Step, for_problem
 from agents.grpo import GRPOKernel
 from agents.parts.batch import Batch
 from agents.parts.optimizers import Ascent
@@ -73,7 +73,8 @@ def _play_compiled(source: KernelEnv, agent: Any, seeds: Array, warm_up: int, me
     learns_only_at_the_end = type(block) in (ReinforceKernel, GRPOKernel)
     recorder: Any = NoRecorder() if learns_only_at_the_end else hold
     settings = LoopSettings.of(source, agent.env, Budget(1, in_episodes=True), width=1)
-    loop = Loop(source.make_kernel(Streams.seeded(seeds, Role.ENV)), block, recorder, step, settings)
+    env = source.make_kernel(Streams.seeded(seeds, Role.ENV))
+    loop = Loop(env, for_problem(block, env), recorder, step, settings)
     loop.reset()
     changes = hold.changes
     for update in range(warm_up + measured):

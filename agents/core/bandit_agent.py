@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from agents.core import spaces
 from agents.core.kernel_agent import KernelAgent
+from agents.core.observations import Flattened, Indexed, Reader
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 
@@ -18,7 +18,7 @@ class BoxContexts:
 
     count = MOST_BOX_CONTEXTS + 1  # The last row is never trained, and answers for contexts not yet met.
 
-    def __init__(self, rows: spaces.Flattened) -> None:
+    def __init__(self, rows: Flattened) -> None:
         self._rows = rows
         self.met: dict[tuple[float, ...], int] = {}
 
@@ -47,11 +47,11 @@ class BanditAgent(KernelAgent):
             self._observations.met = {key: row for row, key in enumerate(met)}
         super().set_state({name: value for name, value in state.items() if name != "box_contexts"})
 
-    def _reader(self) -> spaces.Reader:
+    def _reader(self) -> Reader:
         space, name = self.observation_space, type(self).__name__
         if inspection.is_multi_step(self.env):
             raise ValueError(f"{name} is for bandits, but this env has several steps; use reinforce")
         is_small_box = isinstance(space, gym.spaces.Box) and (space.is_bounded() or space.low.size == 1)
-        reader = BoxContexts(spaces.Flattened(space, name)) if is_small_box else spaces.Indexed(space, name)
+        reader = BoxContexts(Flattened(space, name)) if is_small_box else Indexed(space, name)
         checks.fits("the table's size, observations × actions,", reader.count, self.action_count)
         return reader

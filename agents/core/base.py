@@ -4,8 +4,8 @@ import copy
 import functools
 import secrets
 from abc import abstractmethod
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -72,10 +72,17 @@ class Agent(metaclass=constructors.Recording):
         budget = Budget.of(total_timesteps, episodes)
         if not (on_step is None or callable(on_step)):
             raise ValueError(f"on_step must be a function, not {on_step!r}")
+        bar = self._progress_bar(budget) if checks.flag("progress_bar", progress_bar) else nullcontext()
+        with self.learning(), bar:
+            self._learn(budget, on_step)
+        return self
+
+    @contextmanager
+    def learning(self) -> Iterator[None]:
+        """What comes before and after any stretch of training."""
         normalisers.take_over(self)
         try:
-            with self._progress_bar(budget) if checks.flag("progress_bar", progress_bar) else nullcontext():
-                self._learn(budget, on_step)
+            yield
             self._env_position = inspection.position(self.env)
         except Exception:
             self._raise_if_diverged()
@@ -83,7 +90,6 @@ class Agent(metaclass=constructors.Recording):
         self._raise_if_diverged()
         if not self.num_episodes and self.num_timesteps >= 1000 and not self.has_updated:
             say_once(f"{type(self).__name__} has not learned, since no episode has ended. Give the env a time limit.")
-        return self
 
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
         """Defaults that give way, for one `learn`, because they would leave too little time to update in."""

@@ -1,18 +1,33 @@
 """An agent whose rule is a compiled kernel: it checks its input and hands it to a block of one run."""
 
+import copy
 from abc import abstractmethod
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from agents.core import kernel_state, spaces
+from agents.core import generators, kernel_state, spaces
+from agents.core.actions import Actions
 from agents.core.base import OnStep
 from agents.core.budget import Budget
-from agents.core.loop import AgentKernel, Loop, LoopSettings, NoRecorder, Step, act_once, update_once
+from agents.core.loop import (
+    AgentKernel,
+    Loop,
+    LoopSettings,
+    NoRecorder,
+    Recorder,
+    Step,
+    act_once,
+    for_problem,
+    update_once,
+)
+from agents.core.observations import Flattened, Indexed, Reader
 from agents.core.online import OnlineAgent
-from agents.core.stepping import checked_reward
+from agents.core.python_env import PythonEnv
+from agents.core.stepping import StepResult, checked_reward
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.compiled import Repeated
@@ -47,7 +62,7 @@ class KernelAgent(OnlineAgent):
     @property
     def observation_count(self) -> int:
         """The rows of a table."""
-        return self._observations.count or spaces.Indexed(self.observation_space, type(self).__name__).count
+        return self._observations.count or Indexed(self.observation_space, type(self).__name__).count
 
     @property
     def feature_count(self) -> int:
@@ -66,10 +81,49 @@ class KernelAgent(OnlineAgent):
     def blank_step(self, runs: int) -> Step:
         return Step.blank(self._observations.blank(runs), self._actions.blank(runs))
 
+    @property
+    def takes_the_loop(self) -> bool:
+        """Whether the compiled loop skips nothing that a subclass has added."""
+        return not any(map(self._overrides, _BYPASSED))
+
     def runs_compiled_on(self, source: KernelEnv | None) -> bool:
-        """Whether fusing the two kernels skips nothing that a subclass has added."""
+        """Whether the two kernels can be fused."""
         sees_alike = source is not None and bool(self._observations.count) == bool(source.observation_count)
-        return sees_alike and not any(map(self._overrides, _BYPASSED))
+        return sees_alike and self.takes_the_loop
+
+    @contextmanager
+    def loop_on_own_env(
+        self,
+        budget: Budget,
+        recorder: Recorder,
+        on_step: OnStep | None = None,
+        scored: Callable[[float], float] | None = None,
+        has_regret: bool = False,
+    ) -> Iterator[Loop]:
+        """A loop that steps the env in Python, and goes on from where the agent is."""
+        self.kernel = self.fit(self.kernel, budget, self._step)
+        # The env or `on_step` may call `act`, which writes to the agent's own step.
+        step = self._step._replace(observation=self._observations.blank(1), action=self._actions.blank(1))
+        env = _OwnEnv(self, step, scored, has_regret)
+        settings = self.settings_for(budget.episode_limit(self.env), budget.in_episodes)
+        core = self.env.unwrapped
+        with generators.installed(self._generators):
+            self._join_env()
+            step.age[0] = self._age
+            try:
+                step.observation[0] = env.show(self._observation, "step" if self._age else "reset")
+                kernel = for_problem(self.kernel, core.kernel if isinstance(core, KernelEnv) else None)
+                yield Loop(env.make_kernel(on_step and partial(env.report, on_step)), kernel, recorder, step, settings)
+            finally:
+                env.update_agent()
+
+    def settings_for(self, limit: int, in_episodes: bool) -> LoopSettings:
+        """Those of a loop on an env in Python."""
+        return LoopSettings(self._observations.count, self._actions.count, limit, in_episodes, width=1)
+
+    def env_for_scoring(self, step: Step, scored: Callable[[float], float]) -> PythonEnv:
+        """Playing on it leaves the agent as it is."""
+        return PythonEnv(self.env, copy.deepcopy(self._observations), self._actions, step, scored)
 
     def act(self, observation: Any) -> Any:
         self._step.observation[0] = self._observations.encode(observation)
@@ -81,13 +135,13 @@ class KernelAgent(OnlineAgent):
     ) -> None:
         action, reward, step = self._actions.encode(action), checked_reward(reward), self._step
         terminated, truncated = checks.flag("terminated", terminated), checks.flag("truncated", truncated)
-        following = seen = self._observations.encode(observation)
+        step.observation[0] = step.next_observation[0] = self._observations.encode(observation)
         try:
-            following = self._observations.encode(next_observation)
+            step.next_observation[0] = self._observations.encode(next_observation)
         except spaces.BadObservation:
             if not terminated:  # Nothing follows an end, so envs get away with showing anything there.
                 raise
-        step.observation[0], step.action[0], step.next_observation[0] = seen, action, following
+        step.action[0] = action
         self._before_update()
         self._update_once(self.kernel, step, reward, terminated, truncated)
 
@@ -149,8 +203,8 @@ class KernelAgent(OnlineAgent):
             raise AttributeError(f"{name} is fixed once this agent is built; build a new one to change it")
         super().__setattr__(name, value)
 
-    def _action_reader(self) -> spaces.Actions:
-        return spaces.Actions(self.action_space, type(self).__name__)
+    def _action_reader(self) -> Actions:
+        return Actions(self.action_space, type(self).__name__)
 
     def _make_room(self, saved: dict[str, Array]) -> None:
         """For a kernel that grows, before it takes up what was `saved`."""
@@ -161,12 +215,12 @@ class KernelAgent(OnlineAgent):
     def _clock(self, budget: Budget) -> int:
         return int((self._step.episodes if budget.in_episodes else self._step.steps)[0])
 
-    def _reader(self) -> spaces.Reader:
+    def _reader(self) -> Reader:
         space, name = self.observation_space, type(self).__name__
         if (count := spaces.count(space)) is None:
-            return spaces.Flattened(space, name)
+            return Flattened(space, name)
         checks.fits("the table's size, observations × actions,", count, self._actions.count or 1)
-        return spaces.Indexed(space, name)
+        return Indexed(space, name)
 
     def _require_discrete_actions(self) -> None:
         if not self._actions.count:
@@ -195,11 +249,15 @@ class KernelAgent(OnlineAgent):
         return getattr(type(self), method) is not getattr(KernelAgent, method) or method in vars(self)
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
-        self.kernel = self.fit(self.kernel, budget, self._step)
         self._learn_on(compiled_source(self) if on_step is None else None, budget, on_step)
 
     def _learn_on(self, source: KernelEnv | None, budget: Budget, on_step: OnStep | None) -> None:
-        """Compiled if there is a `source`, and otherwise from Python."""
+        """`source` is the kernel env that may be stepped in place of the agent's own."""
+        if self.takes_the_loop and not source:
+            with self.loop_on_own_env(budget, NoRecorder(), on_step) as loop:
+                loop.play(self._clock(budget) + budget.amount)
+            return
+        self.kernel = self.fit(self.kernel, budget, self._step)
         if source:
             self._learn_compiled(source, budget)
         else:
@@ -216,7 +274,8 @@ class KernelAgent(OnlineAgent):
                 env.state[0] = getattr(core, inspection.state_name(core))
         steps, episodes = int(step.steps[0]), int(step.episodes[0])
         try:
-            loop = Loop(env, self.kernel, NoRecorder(), step, LoopSettings.of(source, self.env, budget, 1))
+            settings = LoopSettings.of(source, self.env, budget, 1)
+            loop = Loop(env, for_problem(self.kernel, env), NoRecorder(), step, settings)
             if was_reset and source is not core:
                 loop.reset()
             loop.play(budget.amount + (episodes if budget.in_episodes else steps))
@@ -227,6 +286,32 @@ class KernelAgent(OnlineAgent):
             if source is not core:
                 setattr(core, inspection.state_name(core), env.state[0].copy())
             inspection.set_elapsed_steps(self.env, self._age)
+
+
+class _OwnEnv(PythonEnv):
+    """An agent's env while the agent learns on it. It keeps the agent's counts, which anyone may read meanwhile."""
+
+    def __init__(self, agent: KernelAgent, step: Step, scored: Any, has_regret: bool) -> None:
+        super().__init__(agent.env, agent._observations, agent._actions, step, scored, has_regret)
+        self._agent = agent
+        self._attributes = vars(agent)  # A subclass's `__setattr__` would cost as much as the rest of a step.
+
+    def start_episode(self) -> Any:
+        self._attributes["num_episodes"] += 1
+        return self._agent._reset_env()
+
+    def note(self, result: StepResult) -> None:
+        self._attributes["num_timesteps"] += 1
+        self._latest = result
+
+    def report(self, on_step: OnStep) -> None:
+        self.update_agent()
+        _, reward, terminated, _, info = self._latest
+        on_step(reward, terminated, self._step.truncated.item(), info)
+
+    def update_agent(self) -> None:
+        self._attributes["_observation"] = spaces.own(self.observation)
+        self._attributes["_age"] = self._step.age.item()
 
 
 def compiled_source(agent: Any) -> KernelEnv | None:

@@ -6,6 +6,7 @@ has `restore(saved, observations)`, which makes room for them.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,17 @@ def restore(kernel: Any, saved: dict[str, Array], observations: int, from_a_bloc
         if array.shape != view.shape:
             raise ValueError(f"{name} has shape {array.shape}, not {view.shape}")
         view[...] = array
+
+
+@contextmanager
+def kept(kernel: Any) -> Iterator[None]:
+    """Within this the kernel may act. Afterwards it is as it was, its random stream included."""
+    copies = [(view, view.copy()) for view in stored(kernel).values() if view.flags.writeable]
+    try:
+        yield
+    finally:
+        for view, before in copies:
+            view[...] = before
 
 
 def parts(kernel: Any) -> Iterator[Any]:

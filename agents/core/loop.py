@@ -95,6 +95,23 @@ def reset_env(agent: Any, env: EnvKernel, step: Step, run: int) -> Observation:
     return env.reset(run)
 
 
+@optional
+def calls_python(env: EnvKernel) -> bool:
+    """Whether Python has a turn in each step."""
+    return False
+
+
+@optional
+def is_truncated(env: EnvKernel, run: int) -> bool:
+    """Whether the env has cut the episode by itself. The loop keeps the time limit."""
+    return False
+
+
+@optional
+def after_learning(env: EnvKernel, step: Step, runs: range) -> None:
+    """Comes between the agent's update and the recorder."""
+
+
 @inline
 def _any_outside(values: Array, count: int, runs: range) -> bool:
     """Kernels may be a user's, and compiled code would follow a bad index out of its array."""
@@ -121,7 +138,7 @@ def _step_env(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) -
         raise ValueError(_BAD_OBSERVATION)
     is_finite = True
     for run in runs:
-        step.truncated[run] = step.age[run] + 1 >= settings.limit
+        step.truncated[run] = (step.age[run] + 1 >= settings.limit) | is_truncated(env, run)
         is_finite &= abs(step.reward[run]) <= 1e3 * LARGEST
     if not is_finite:
         raise ValueError("the env's kernel gave a reward that is not a finite number")
@@ -180,8 +197,14 @@ def _play(
             look(agent, step, runs)
             agent.act(step, runs)
             _step_env(env, step, settings, runs)
+            if calls_python(env):
+                resume(agent, runs)
+                look(agent, step, runs)
             agent.update(step, runs)
             _move_on(env, agent, step, settings, runs)
+            after_learning(env, step, runs)
+            if calls_python(env):
+                resume(agent, runs)
             recorder.record(step, runs)
     return most
 
@@ -220,13 +243,18 @@ def update_once(agent: Any, step: Step, reward: float, terminated: bool, truncat
     _count(step, runs)
 
 
+def for_problem(agent: Any, env: EnvKernel | None) -> Any:
+    """The agent's kernel, for a loop on this env."""
+    return agent.facing(env) if hasattr(agent, "facing") else agent
+
+
 class Loop:
     """Plays in stretches of about a twentieth of a second, so that Python gets turns for progress and Ctrl-C."""
 
     def __init__(self, env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings) -> None:
-        self._parts = env, agent.facing(env) if hasattr(agent, "facing") else agent, recorder, step, settings
+        self._parts = env, agent, recorder, step, settings
         self._play = Repeated(_singly if settings.width == 1 else _together)
-        self._stretch = 2_000_000 // max(256, settings.observations * settings.actions) + 1
+        self._stretch = 1 if calls_python(env) else 2_000_000 // max(256, settings.observations * settings.actions) + 1
         self._play(*self._parts, 0, 0)  # Compiles, outside anyone's stopwatch.
 
     def reset(self) -> None:

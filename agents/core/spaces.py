@@ -1,11 +1,11 @@
-"""Between Gymnasium's spaces and kernels, in which an observation or an action is an index or a row of floats."""
+"""Checking and converting the values of Gymnasium's spaces, however an env has wrapped them."""
 
 import copy
 import math
 import reprlib
 import zlib
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from gymnasium import Wrapper, spaces
@@ -17,108 +17,6 @@ from gym_bandits.inspection import Env
 
 class BadObservation(ValueError):
     """Whoever knows where it came from can say so."""
-
-
-class Reader(Protocol):
-    """How an agent sees observations."""
-
-    count: int  # Of indices; 0 where it sees rows.
-
-    def encode(self, observation: Any) -> Any: ...
-
-    def encode_all(self, observation: Any) -> tuple[Array, bool]:
-        """One observation or a batch, as a batch; and whether it was one."""
-
-    def blank(self, runs: int) -> Array: ...
-
-
-class Indexed:
-    """A discrete observation's position in its space."""
-
-    def __init__(self, space: Any, agent: str) -> None:
-        self.space, self.count, self._plain = space, count(space) or 0, _plain_indices(space)
-        if not self.count:
-            raise ValueError(
-                f"{agent} keeps a table, which needs Discrete, MultiDiscrete or Tuple observations, not {space}"
-            )
-
-    def encode(self, observation: Any) -> int:
-        if type(observation) is int and observation in self._plain:
-            return observation
-        try:
-            return index(self.space, observation)
-        except ValueError as error:
-            raise BadObservation(error) from None
-
-    def encode_all(self, observation: Any) -> tuple[Array, bool]:
-        rows = indices(self.space, observation)
-        return rows.ravel(), rows.ndim > 0
-
-    def blank(self, runs: int) -> Array:
-        return np.zeros(runs, np.uint32)
-
-
-class Flattened:
-    """Any observation as a row of floats, in which each discrete part is one-hot."""
-
-    count = 0
-
-    def __init__(self, space: Any, agent: str) -> None:
-        require_flattenable(space, agent)
-        self.space, self.size = space, spaces.flatdim(space)
-
-    def encode(self, observation: Any) -> Array:
-        return flatten(self.space, observation)
-
-    def encode_all(self, observation: Any) -> tuple[Array, bool]:
-        batch = unbatch(self.space, observation)
-        rows = [self.encode(one) for one in ([observation] if batch is None else batch)]
-        return np.array(rows, np.float32).reshape(len(rows), self.size), batch is not None
-
-    def blank(self, runs: int) -> Array:
-        return np.zeros((runs, self.size), np.float32)
-
-
-class Actions:
-    """A Discrete action is an index. Any other is a row: a Box's values, or an index for each part."""
-
-    def __init__(self, space: Any, agent: str) -> None:
-        if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary | spaces.Box):
-            raise ValueError(f"{agent} needs Discrete, MultiDiscrete, MultiBinary or Box actions, not {space}")
-        self.space: Any = space
-        self.count, self._start = int(space.n) if isinstance(space, spaces.Discrete) else 0, getattr(space, "start", 0)
-        self._plain = _plain_indices(space)
-
-    def encode(self, action: Any) -> Any:
-        if type(action) is int and action in self._plain:
-            return action
-        if self.count:
-            return index(self.space, action, "action")
-        array = checks.finite("action", action)
-        with np.errstate(all="ignore"):
-            cast = array.astype(self.space.dtype).reshape(
-                self.space.shape if array.size == math.prod(self.space.shape) else -1
-            )
-        if not self.space.contains(cast) or (cast.dtype.kind != "f" and (cast.ravel() != array.ravel()).any()):
-            raise ValueError(f"action {action!r} is not in {self.space}")
-        return (cast - self._start).ravel().astype(float)
-
-    def decode(self, chosen: Any) -> Any:
-        if self.count:
-            if (position := int(chosen)) >= self.count:
-                raise ValueError("the agent's kernel chose an action outside the action space")
-            return position if self._plain else position + int(self._start)
-        if not np.isfinite(chosen).all():
-            raise FloatingPointError("the agent's action is not finite")
-        rounded = chosen if self.space.dtype.kind == "f" else np.round(chosen)
-        return (rounded.reshape(self.space.shape) + self._start).astype(self.space.dtype)
-
-    def take(self, chosen: Any) -> Any:
-        """`decode`, for an action that is about to be played and learned from."""
-        return self.decode(chosen)
-
-    def blank(self, runs: int) -> Array:
-        return np.zeros(runs, np.uint32) if self.count else np.zeros((runs, math.prod(self.space.shape)))
 
 
 def own(value: Any) -> Any:
@@ -254,11 +152,6 @@ def _ordered(space: Any, described: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return spaces.Tuple(map(_ordered, space, described, strict=True))
     return space
-
-
-def _plain_indices(space: Any) -> range:
-    """The integers that are their own index. Most steps see only those, and are spared the other checks."""
-    return range(space.n if isinstance(space, spaces.Discrete) and space.start == 0 else 0)
 
 
 def _members(space: Any, value: Any) -> list[tuple[Any, Any]]:

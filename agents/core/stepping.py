@@ -11,6 +11,12 @@ from gym_bandits import checks
 from gym_bandits.envs import KernelEnv
 from gym_bandits.inspection import Env
 
+type StepResult = tuple[Any, float, bool, bool, dict[str, Any]]
+
+# These are spared the slower checks.
+_USUAL_NUMBERS = {float, np.float64, np.float32, int, np.int64}
+_USUAL_TRUTHS = {bool, np.bool}
+
 
 def reset(env: Env, seed: int | None = None) -> Any:
     """The first observation."""
@@ -32,17 +38,24 @@ def reset_by_key(env: Env, key: int) -> Any:
         counters[0] = own
 
 
-def step(env: Env, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+def step(env: Env, action: Any) -> StepResult:
     """A Discrete action goes in as NumPy's integer, which is what the space's own samples are."""
-    result: Any = env.step(np.int64(action) if type(action) is int else spaces.own(action))
+    result = env.step(np.int64(action) if type(action) is int else spaces.own(action))
+    observation, *rest = checked(env, result)
+    return spaces.own(observation), *rest  # type: ignore[return-value]
+
+
+def checked(env: Env, result: Any) -> StepResult:
+    """What `env.step` returned. The observation is left as it is."""
     if not (isinstance(result, (tuple, list)) and len(result) == 5):
         expected = "(observation, reward, terminated, truncated, info)"
         raise ValueError(f"{_method(env, 'step')} must return {expected}, not {reprlib.repr(result)}")
     observation, reward, terminated, truncated, info = result
     try:
         if not (type(terminated) is type(truncated) is bool):
-            terminated, truncated = _truth("terminated", terminated), _truth("truncated", truncated)
-        return spaces.own(observation), checked_reward(reward), terminated, truncated, {} if info is None else info
+            terminated = _truth("terminated", terminated)
+            truncated = _truth("truncated", truncated)
+        return observation, checked_reward(reward), terminated, truncated, {} if info is None else info
     except ValueError as error:
         raise fault(env, "step", error) from None
 
@@ -52,13 +65,15 @@ def fault(env: Env, method: str, error: Exception) -> ValueError:
 
 
 def checked_reward(reward: Any) -> float:
-    if type(reward) is float and abs(reward) <= checks.LARGEST:
-        return reward
+    if type(reward) in _USUAL_NUMBERS and abs(number := float(reward)) <= checks.LARGEST:
+        return number
     reward = checks.unwrapped(reward)
     return checks.number("reward", 1.0 * reward if isinstance(reward, bool) else reward)
 
 
 def _truth(name: str, value: Any) -> bool:
+    if type(value) in _USUAL_TRUTHS:
+        return bool(value)
     if not isinstance(value := checks.unwrapped(value), int | float | None):
         raise ValueError(f"{name} must be true or false, not {reprlib.repr(value)}")
     return bool(value)

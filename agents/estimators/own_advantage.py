@@ -18,19 +18,19 @@ class OwnAdvantage(NamedTuple):
 
     @classmethod
     def of(cls, function: Weigh | None, size: int) -> OwnAdvantage:
-        return cls(Callback.of(partial(_answer, function)), np.zeros((3, size)))
+        message = np.zeros((3, size))
+        return cls(Callback.of(partial(_answer, function, message)), message)
 
     def fill(self, rewards: Array, lengths: Array, advantages: Array) -> None:
         copy(rewards, self.message[0])
         copy(lengths, self.message[1])
-        self.answer.call(self.message)
+        self.answer.call()
         copy(self.message[2], advantages)
 
 
 @np.errstate(all="ignore")
 def _answer(function: Any, message: Array) -> None:
-    size = len(message) // 3
-    rewards, lengths, advantages = message[:size], message[size:-size], message[-size:]
+    rewards, lengths, advantages = message
     advantages[:] = weights_for(function, rewards.copy(), lengths.astype(int))
     if not math.isfinite(sum(advantages.tolist())):
         raise not_finite(function, advantages, rewards, lengths.astype(int))

@@ -63,11 +63,12 @@ class Solved(NamedTuple):
 
     @classmethod
     def of(cls, mdp: FiniteMDP, gamma: float) -> Solved:
-        return cls(Callback.of(partial(_solve, mdp, gamma)), np.zeros((3, mdp.observation_count * mdp.action_count)))
+        message = np.zeros((3, mdp.observation_count * mdp.action_count))
+        return cls(Callback.of(partial(_solve, mdp, gamma, message)), message)
 
     def fill(self, run: int, policy: Array, flow: Flow) -> None:
         copy(policy, self.message[0])
-        self.solve.call(self.message)
+        self.solve.call()
         copy(self.message[1], flow.action_values)
         copy(self.message[2][: len(policy)], flow.visits)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from agents.core import spaces
 from agents.core.kernel_agent import KernelAgent
+from agents.core.observations import Flattened, Indexed, Reader
 from agents.policies.heads import Categorical, head_for
 from agents.policies.inputs import Indices, Rows
 from agents.policies.network import Network
@@ -119,7 +120,7 @@ class PolicyAgent(KernelAgent):
             self.initial_policy, self.observation_count if self.policy == "table" else 1, head.outputs
         )
 
-    def _reader(self) -> spaces.Reader:
+    def _reader(self) -> Reader:
         space, count = self.observation_space, spaces.count(self.observation_space)
         if self.policy == "linear" and self.features is None and isinstance(core := self.env.unwrapped, TokenTreeEnv):
             self.features = core.features if space == core.observation_space else None
@@ -141,5 +142,5 @@ class PolicyAgent(KernelAgent):
         elif self.policy == "table":
             checks.fits("the table's size, observations × actions,", count or 0, self._head().outputs)
         elif not isinstance(space, gym.spaces.Discrete):
-            return spaces.Flattened(space, type(self).__name__)
-        return spaces.Indexed(space, type(self).__name__)
+            return Flattened(space, type(self).__name__)
+        return Indexed(space, type(self).__name__)

@@ -6,7 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from agents.core import short_budgets, spaces
+from agents.core import short_budgets
+from agents.core.actions import Actions, UnclippedActions
 from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
 from agents.core.loop import Step
@@ -237,28 +238,8 @@ class OnPolicyTwin(Twin):
         space = self.action_space
         return Gaussian(2 * space.low.size, space.low.size) if isinstance(space, gym.spaces.Box) else super()._head()
 
-    def _action_reader(self) -> spaces.Actions:
+    def _action_reader(self) -> Actions:
         if not isinstance(self.action_space, gym.spaces.Discrete | gym.spaces.Box):
             raise self._unimplemented(f"actions from {self.action_space}")
-        return (_Unclipped if isinstance(self.action_space, gym.spaces.Box) else spaces.Actions)(
-            self.action_space, self.algorithm
-        )
-
-
-class _Unclipped(spaces.Actions):
-    """SB3 gives the env a clipped action, and learns from the one that it drew."""
-
-    _drawn: Array | None = None
-
-    def encode(self, action: Any) -> Any:
-        row = checks.finite("action", action).ravel()
-        if row.size != self.space.low.size:
-            raise ValueError(f"action {action!r} is not in {self.space}")
-        return self._drawn if self._drawn is not None and np.array_equal(row, self.decode(self._drawn).ravel()) else row
-
-    def decode(self, chosen: Any) -> Any:
-        return super().decode(np.clip(chosen, self.space.low.ravel(), self.space.high.ravel()))
-
-    def take(self, chosen: Any) -> Any:
-        self._drawn = chosen.copy()
-        return super().take(chosen)
+        kind = UnclippedActions if isinstance(self.action_space, gym.spaces.Box) else Actions
+        return kind(self.action_space, self.algorithm)

@@ -18,7 +18,7 @@ from gym_bandits import checks
 from gym_bandits.inspection import Env
 lazy from agents.experiments.results import panels
 
-_REPLAYED = ("steps", "episodes", "mean_reward", "late_reward", "final_value", "evaluated_return")
+_REPLAYED = ("steps", "episodes", "mean_reward", "late_reward", "final_value")
 
 
 @dataclass(frozen=True, repr=False)

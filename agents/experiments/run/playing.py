@@ -8,12 +8,20 @@ from typing import Any, cast
 
 import numpy as np
 
-from agents.analysis.scored_rewards import scored_rewards
+from agents.analysis.scored_rewards import Scored, scored_rewards
 from agents.core import generators, stepping
-from agents.core.base import Agent, OnStep
+from agents.core.base import Agent
 from agents.core.budget import Budget
-from agents.core.kernel_agent import functions, has_diverged, learned_policies, networks, update_counts, updated
-from agents.core.loop import Loop, LoopSettings, Step
+from agents.core.kernel_agent import (
+    KernelAgent,
+    functions,
+    has_diverged,
+    learned_policies,
+    networks,
+    update_counts,
+    updated,
+)
+from agents.core.loop import Loop, LoopSettings, Step, for_problem
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
 from agents.experiments.run import scoring
@@ -95,17 +103,11 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     policies = partial(learned_policies, agent, np.arange(source.observation_count))
     recorder = Recorder(job, runs, step, instance, policies, lambda: env)
     width = 1 if networks(agent) else min(len(runs), _width(source))
-    loop = Loop(env, agent, recorder.tally, step, LoopSettings.of(source, instance.env, job.budget, width))
+    settings = LoopSettings.of(source, instance.env, job.budget, width)
+    loop = Loop(env, for_problem(agent, env), recorder.tally, step, settings)
     loop.reset()
     yardsticks = _yardsticks(job, instance, env)  # Compiles the sweeps, outside the stopwatch.
-    recorder.began = time.perf_counter()
-    logs_losses = report.is_first and hasattr(agent, "latest_losses")
-    loss_points = job.budget.readings(min(job.points, _MOST_LOSS_POINTS) * logs_losses).tolist()
-    for clock in sorted({*recorder.stops, *loss_points}):
-        loop.play(clock, lambda: report(recorder))
-        recorder.stop(clock)
-        recorder.note_losses(clock, agent.latest_losses() if clock in loss_points else {})
-        report(recorder)
+    _play_to_each_stop(job, loop, recorder, report, getattr(agent, "latest_losses", None))
     has_tables = template.gives_probabilities and source.observation_count > 0
     diverged = has_diverged(agent)
     if has_tables and not (functions(agent) or job.exact_point_count):  # Exact points would have shown it.
@@ -122,9 +124,23 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
             player = scoring.Fixed(np.ascontiguousarray(tables), Streams.seeded(seeds, Role.PREDICT))
         allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
         fresh = template.blank_step(len(runs))
-        returns = scoring.evaluated_returns(player, source, env, fresh, allowance, lambda: report(recorder))
+        returns = scoring.evaluated_returns(player, env, fresh, settings, allowance, lambda: report(recorder))
         outcome.per_run["evaluated_return"] = returns
     return outcome
+
+
+def _play_to_each_stop(
+    job: Job, loop: Loop, recorder: Recorder, report: _Reporter, losses: Callable[[], dict[str, float]] | None
+) -> None:
+    recorder.began = time.perf_counter()
+    logs_losses = report.is_first and losses is not None
+    loss_points = job.budget.readings(min(job.points, _MOST_LOSS_POINTS)).tolist() if logs_losses else []
+    for clock in sorted({*recorder.stops, *loss_points}):
+        loop.play(clock, lambda: report(recorder))
+        recorder.stop(clock)
+        if losses and clock in loss_points:
+            recorder.note_losses(clock, losses())
+        report(recorder)
 
 
 def _yardsticks(job: Job, instance: Instance, kernel: Any) -> dict[str, Any]:
@@ -156,38 +172,56 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
         shape = 1, agent.observation_space.n, agent.action_space.n
         return np.full(shape, np.nan) if agent.diverged else np.reshape(agent.policy_table(learned=True), shape)
 
-    recorder = Recorder(job, runs, Step.of_indices(1), instance, policies, lambda: vars(core)["kernel"])
-    stops, clock = recorder.stops[::-1], 0
-    loss_points = recorder.tally.edges[-2::-1].tolist() if report.is_first else []
-
-    def on_step(reward: float, terminated: bool, truncated: bool, info: dict[str, Any]) -> None:
-        nonlocal clock
-        recorder.add(scored(reward), terminated, truncated, info)
-        clock += terminated or truncated or not job.budget.in_episodes
-        if loss_points and clock == loss_points[-1]:
-            recorder.note_losses(loss_points.pop(), agent.losses())
-        if stops and clock == stops[-1]:
-            recorder.stop(stops.pop())
-        report(recorder)
-
+    takes_the_loop = isinstance(agent, KernelAgent) and agent.takes_the_loop
+    step = agent._step if takes_the_loop else Step.of_indices(1)
+    recorder = Recorder(job, runs, step, instance, policies, lambda: vars(core)["kernel"])
     with generators.installed(generators.seeded(agent.seed, Role.ENV)):
         with scored_rewards(env) as scored:
             try:
-                agent.learn(**job.budget.keywords, on_step=on_step)
+                if takes_the_loop:
+                    options = {"scored": scored, "has_regret": instance.is_bandit}
+                    with agent.learning(), agent.loop_on_own_env(job.budget, recorder.tally, **options) as loop:
+                        _play_to_each_stop(job, loop, recorder, report, agent.losses)
+                else:
+                    agent.learn(**job.budget.keywords, on_step=_Listener(job, agent, recorder, report, scored))
             except FloatingPointError:
                 if not agent.diverged:
                     raise
-                _play_at_random(env, agent.seed, job.budget, on_step, lambda: bool(stops))
+                _play_at_random(env, agent.seed, job.budget, _Listener(job, agent, recorder, report, scored))
         known = job.problem.example if job.problem.example_serves_all else instance
         figures = _yardsticks(job, known, _first_kernel(instance)) | {"updates": agent.update_count}
         outcome = recorder.outcome(agent.diverged, agent.has_updated, figures)
         if job.evaluates:
-            rng, space = np.random.default_rng([agent.seed, Role.PREDICT]), instance.env.action_space
-            player = (lambda _: space.sample()) if agent.diverged else agent.player(env, rng)
-            allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
-            score = scoring.evaluated_return(player, instance.env, allowance, lambda: report(recorder))
-            outcome.per_run["evaluated_return"] = np.array([score])
+            allowance = scoring.Allowance.of(env, job.budget, job.evaluation_episodes)
+            outcome.per_run["evaluated_return"] = scoring.of_agent(agent, allowance, lambda: report(recorder))
     return replace(outcome, agent=agent, problem=problem)
+
+
+class _Listener:
+    """An `on_step` that feeds the recorder, from wherever its clock stands."""
+
+    def __init__(self, job: Job, agent: Agent, recorder: Recorder, report: _Reporter, scored: Scored) -> None:
+        recorder.catch_up()
+        self._agent, self._recorder, self._report, self._scored = agent, recorder, report, scored
+        self._in_episodes = job.budget.in_episodes
+        self._clock = int(recorder.clock[0])
+        self._stops = {stop for stop in recorder.stops if stop > self._clock}
+        self._loss_points = set(recorder.tally.edges.tolist() if report.is_first else ())
+
+    @property
+    def is_done(self) -> bool:
+        return not self._stops
+
+    def __call__(self, reward: float, terminated: bool, truncated: bool, info: dict[str, Any]) -> None:
+        self._recorder.add(self._scored(reward), terminated, truncated, info)
+        if terminated or truncated or not self._in_episodes:
+            self._clock += 1
+            if self._clock in self._loss_points:
+                self._recorder.note_losses(self._clock, self._agent.losses())
+            if self._clock in self._stops:
+                self._stops.remove(self._clock)
+                self._recorder.stop(self._clock)
+        self._report(self._recorder)
 
 
 def _first_kernel(instance: Instance) -> Any:
@@ -196,14 +230,14 @@ def _first_kernel(instance: Instance) -> Any:
     return core.make_kernel(Streams.seeded(0, Role.ENV)) if instance.is_bandit or instance.is_token_tree else None
 
 
-def _play_at_random(env: Env, seed: int, budget: Budget, on_step: OnStep, unfinished: Callable[[], bool]) -> None:
+def _play_at_random(env: Env, seed: int, budget: Budget, on_step: _Listener) -> None:
     """Spend the rest of a diverged run's budget, so that it is scored and not dropped."""
     env.action_space.seed(seed)
     limit = budget.episode_limit(env)
-    while unfinished():
+    while not on_step.is_done:
         stepping.reset(env)
         for age in range(1, limit + 1):
             _, reward, terminated, truncated, info = stepping.step(env, env.action_space.sample())
             on_step(reward, terminated, truncated or age == limit, info)
-            if terminated or truncated or not unfinished():
+            if terminated or truncated or on_step.is_done:
                 break

@@ -8,16 +8,17 @@ import numpy as np
 
 from agents.analysis import evaluation
 from agents.analysis.scored_rewards import scored_rewards
-from agents.core import generators, normalisers, stepping
+from agents.core import generators, kernel_state, normalisers, stepping
+from agents.core.base import Agent
 from agents.core.budget import Budget
+from agents.core.kernel_agent import KernelAgent, learned_policies
 from agents.core.loop import Loop, LoopSettings, Step, look
 from agents.experiments.plan.job import Job
 from agents.policies.softmax import choose
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline, optional
-from gym_bandits.envs.base import KernelEnv
 from gym_bandits.inspection import Env
-from gym_bandits.streams import Streams
+from gym_bandits.streams import Role, Streams
 
 _EPISODES, _STEPS = 100, 10_000
 
@@ -82,16 +83,42 @@ def _random_return(job: Job, run: int) -> float:
 
 
 def evaluated_returns(
-    player: Any, source: KernelEnv, env: Any, step: Step, allowance: Allowance, between: Callable[[], None]
+    player: Any, env: Any, step: Step, settings: LoopSettings, allowance: Allowance, between: Callable[[], None]
 ) -> Array:
-    """The same for each run of a compiled block. `player` is a `Frozen` or a `Fixed`."""
+    """The same for each run of a block. `player` is a `Frozen` or a `Fixed`."""
     runs = env.random.runs
     scores = _Scores(np.zeros(runs), np.zeros(runs), np.zeros(runs, np.int64), allowance)
-    settings = LoopSettings(source.observation_count, source.action_count, allowance.limit, True, 1)
-    loop = Loop(env, player, scores, step, settings)
+    loop = Loop(env, player, scores, step, settings._replace(limit=allowance.limit, in_episodes=True, width=1))
     loop.reset()
     loop.play(allowance.episodes, between)
     return np.asarray(scores.total / scores.counted)
+
+
+def of_agent(agent: Agent, allowance: Allowance, between: Callable[[], None]) -> Array:
+    """As [1], for an agent that has learned on its own env in Python. One that has diverged plays at random."""
+    env = agent.env
+    if agent.diverged:
+        return np.array([evaluated_return(lambda _: env.action_space.sample(), env, allowance, between)])
+    if isinstance(agent, KernelAgent) and agent.takes_the_loop:
+        return _in_the_loop(agent, allowance, between)
+    player = agent.player(env, np.random.default_rng([agent.seed, Role.PREDICT]))
+    return np.array([evaluated_return(player, env, allowance, between)])
+
+
+def _in_the_loop(agent: KernelAgent, allowance: Allowance, between: Callable[[], None]) -> Array:
+    step, settings = agent.blank_step(1), agent.settings_for(allowance.limit, in_episodes=True)
+    has_table = agent.gives_probabilities and settings.observations > 0
+    player: Any = Frozen(agent.kernel)
+    if has_table:
+        policies = learned_policies(agent.kernel, np.arange(settings.observations))
+        player = Fixed(np.ascontiguousarray(policies), Streams.seeded(agent.seed, Role.PREDICT))
+    with (
+        kernel_state.kept(agent.kernel),
+        normalisers.frozen(agent.env, normalisers.of_env(agent.env)),
+        scored_rewards(agent.env) as scored,
+    ):
+        env = agent.env_for_scoring(step, scored).make_kernel()
+        return evaluated_returns(player, env, step, settings, allowance, between)
 
 
 @optional
