@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.parts.optimizers import RMSprop
 from agents.parts.schedules import Horizon, Schedule
 from agents.twins.on_policy import Learner, OnPolicyTwin

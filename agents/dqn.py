@@ -7,7 +7,7 @@ import numpy as np
 from agents.core import short_budgets
 from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.parts import optimizers
 from agents.parts.replay import Replay
 from agents.parts.schedules import Horizon, Schedule
@@ -101,8 +101,9 @@ class DQNKernel(NamedTuple):
             self.q.slope(slots[place])[action] += slope / len(drawn)
             loss += cost / len(drawn)
         self.target.release()
-        scale = optimizers.clipping_scale(optimizers.squared_norm(self.q.gradient(run)), self.max_grad_norm)
-        self.optimizer.ascend_scaled(run, self.q, rate, scale)
+        gradient = self.q.gradient(run)
+        optimizers.clip(gradient, optimizers.squared_norm(gradient), self.max_grad_norm)
+        self.optimizer.ascend(run, self.q, rate)
         self.updates[run] += 1
         return loss
 

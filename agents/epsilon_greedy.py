@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from agents.core.bandit_agent import BanditAgent
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_mostly_best, mostly_best_probabilities
 from gym_bandits import checks

@@ -7,7 +7,7 @@ import numpy as np
 from agents.core import making
 from agents.core.kernel_agent import KernelAgent
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.estimators import true_values
 from agents.parts.shared_updates import SharedUpdates
 from agents.policies.heads import Categorical
@@ -86,7 +86,7 @@ class ExactGradientKernel(NamedTuple):
     def resume(self, runs: range) -> None:
         self.policy.resume(runs)
 
-    def facing(self, env: EnvKernel) -> ExactGradientKernel:
+    def for_problem(self, env: EnvKernel) -> ExactGradientKernel:
         """Each run of a bandit or a tree may have its own rewards. Runs of one unchanging MDP share their updates."""
         model, rewards = self.model, getattr(env, "mean_rewards", None)
         if isinstance(model, true_values.OneStep):

@@ -6,7 +6,7 @@ import numpy as np
 
 from agents.core.bandit_agent import BanditAgent
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.policies.softmax import score
 from agents.policies.softmax_block import SoftmaxBlock
 from gym_bandits import checks

@@ -9,7 +9,7 @@ from agents.core import stepping
 from agents.core.base import OnStep
 from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.estimators.groups import Group, GroupWeights
 from agents.estimators.objectives import clipped_objective, corrected_kl_slope, kl_slope
 from agents.parts import optimizers
@@ -175,7 +175,7 @@ class GRPO(EpisodicAgent):
         return GRPOKernel(
             policy=policy,
             reference=FirstPolicy.of(policy.head, self._first_outputs()),
-            optimizer=optimizers.make_optimizer(self.optimizer, policy.function),
+            optimizer=self.make_optimizer(policy.function),
             batch=Batch.blank(self.blank_step(random.runs), self.group_size, longest, longest),
             starts=Starts.fresh(random),
             group=self.weigh.make_group(self.group_size),

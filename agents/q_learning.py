@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.core.kernel_agent import KernelAgent
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.estimators.returns import td_target
 from agents.policies.softmax import best_probabilities, choose_best, choose_mostly_best, mostly_best_probabilities
 from gym_bandits import checks

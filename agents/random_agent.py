@@ -8,8 +8,8 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from agents.core import spaces
 from agents.core.kernel_agent import KernelAgent
-from agents.core.loop import Step
 from agents.core.observations import Reader
+from agents.core.step import Step
 from gym_bandits.checks import Array
 from gym_bandits.streams import Streams
 

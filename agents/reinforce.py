@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.estimators import baselines, critics, returns
 from agents.estimators.timed_value import TimedValue
 from agents.parts import optimizers
@@ -149,7 +149,7 @@ class Reinforce(EpisodicAgent):
         return ReinforceKernel(
             policy=policy,
             baseline=self.make_baseline(random),
-            optimizer=optimizers.make_optimizer(self.optimizer, policy.function),
+            optimizer=self.make_optimizer(policy.function),
             batch=Batch.blank(self.blank_step(random.runs), self.episodes_per_update, first_piece, longest),
             updates=np.zeros(random.runs, np.int64),
             step_size=self.step_size,

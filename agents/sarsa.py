@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.estimators.returns import td_target
 from agents.q_learning import QLearning, QLearningKernel
 from gym_bandits import checks

@@ -8,7 +8,7 @@ import numpy as np
 lazy from scipy import special
 
 from agents.core.bandit_agent import BanditAgent
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_best, first_best
 from gym_bandits import checks

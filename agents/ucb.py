@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.core.bandit_agent import BanditAgent
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_best
 from gym_bandits import checks

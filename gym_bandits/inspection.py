@@ -8,8 +8,9 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
-from gym_bandits.envs import BanditEnv, KernelEnv, TabularEnv, TokenTreeEnv, cartpole
+from gym_bandits.envs import BanditEnv, KernelEnv, TabularEnv, TokenTreeEnv
 from gym_bandits.mdp import FiniteMDP
+from gym_bandits.stand_ins import STAND_INS
 
 Env = gym.Env[Any, Any]
 
@@ -20,7 +21,6 @@ _TOY_TEXT = {
     f"gymnasium.envs.toy_text.{name}"
     for name in ("frozen_lake.FrozenLakeEnv", "cliffwalking.CliffWalkingEnv", "taxi.TaxiEnv")
 }
-_CARTPOLE = "gymnasium.envs.classic_control.cartpole.CartPoleEnv"
 
 
 def wrappers(env: Env) -> Iterator[Any]:
@@ -74,8 +74,9 @@ def kernel_env(env: Env) -> KernelEnv | None:
         return None
     if isinstance(core, KernelEnv):
         return core if _keeps(core, KernelEnv, "step", "reset") else None
-    if _is_plain_cartpole(core):
-        return cartpole.CartPoleEnv()
+    if _is_gymnasiums(core, STAND_INS):
+        stand_in = STAND_INS[_name(core)]()
+        return stand_in if stand_in.describes(core) else None
     return TabularEnv(_table(core)) if _has_table(core) else None
 
 
@@ -132,7 +133,7 @@ def position(env: Env) -> str:
     marks.append(core._np_random and core._np_random.bit_generator.state)
     marks.append(core.kernel.random.counters.tolist() if isinstance(core, KernelEnv) and core.kernel else None)
     marks.append(int(core.s) if _has_table(core) and hasattr(core, "s") else None)
-    marks += [np.asarray(vars(core)["state"]).tolist()] if _name(core) == _CARTPOLE else []
+    marks += [np.asarray(vars(core).get("state")).tolist()] if _name(core) in STAND_INS else []
     return hashlib.sha256(repr(marks).encode()).hexdigest()
 
 
@@ -158,14 +159,6 @@ def _is_gymnasiums(core: Any, names: Container[str]) -> bool:
 
 def _has_table(core: Any) -> bool:
     return _is_gymnasiums(core, _TOY_TEXT) and not getattr(core, "fickle_passenger", False)
-
-
-def _is_plain_cartpole(core: Any) -> bool:
-    if not _is_gymnasiums(core, [_CARTPOLE]):
-        return False
-    plain = cartpole.CartPoleEnv()
-    has_settings = all(np.array_equal(vars(core).get(name), value) for name, value in cartpole.SETTINGS.items())  # type: ignore[arg-type]
-    return has_settings and (core.observation_space, core.action_space) == (plain.observation_space, plain.action_space)
 
 
 def _table(core: Any) -> FiniteMDP:

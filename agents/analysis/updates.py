@@ -9,8 +9,10 @@ import numpy as np
 
 from agents.core import generators, kernel_state
 from agents.core.budget import Budget
+from agents.core.hooks import for_problem
 from agents.core.kernel_agent import KernelAgent, compiled_source
-from agents.core.loop import Loop, LoopSettings, NoRecorder, Step, for_problem
+from agents.core.loop import Loop, LoopSettings, NoRecorder
+from agents.core.step import Step
 from agents.grpo import GRPOKernel
 from agents.parts.batch import Batch
 from agents.parts.optimizers import Ascent

@@ -33,7 +33,7 @@ from agents.report import tables
 from gym_bandits import checks
 from gym_bandits.envs import TokenTreeEnv
 from gym_bandits.exact.groups import MOST_GROUP_SIZE
-from gym_bandits.signatures import signature_of
+from gym_bandits.introspection import signature_of
 
 
 def experiment(options: Namespace) -> int:

@@ -47,12 +47,12 @@ class Actions:
         return self.decode(chosen)
 
     def play(self, chosen: Array) -> Any:
-        """For the loop, which has checked it: the first run's action. `chosen` becomes what the agent learns from."""
+        """For the loop, which has checked it: the first run's action. Where that is rounded, so is `chosen`."""
         if self.count:
             return np.int64(chosen.item(0) + self._start)
         action = self._as_shown(chosen[0])
-        if self._is_continuous:
-            chosen[0] = action.ravel()  # Rounded to the space's precision.
+        if not self._is_continuous:
+            chosen[0] = (action - self._start).ravel()
         return action
 
     def blank(self, runs: int) -> Array:

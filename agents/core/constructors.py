@@ -7,7 +7,7 @@ from annotationlib import Format
 from typing import Any
 
 from gym_bandits import checks
-from gym_bandits.signatures import signature_of
+from gym_bandits.introspection import signature_of
 
 _SB3_WORDS = {
     "learning_rate": "here it is called 'step_size'",

@@ -9,24 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from agents.core import generators, kernel_state, spaces
+from agents.core import generators, hooks, kernel_state, making, misspellings, spaces
 from agents.core.actions import Actions
 from agents.core.base import OnStep
 from agents.core.budget import Budget
-from agents.core.loop import (
-    AgentKernel,
-    Loop,
-    LoopSettings,
-    NoRecorder,
-    Recorder,
-    Step,
-    act_once,
-    for_problem,
-    update_once,
-)
+from agents.core.hooks import AgentKernel, for_problem
+from agents.core.loop import Loop, LoopSettings, NoRecorder, Recorder, act_once, update_once
 from agents.core.observations import Flattened, Indexed, Reader
 from agents.core.online import OnlineAgent
 from agents.core.python_env import PythonEnv
+from agents.core.step import Step
 from agents.core.stepping import StepResult, checked_reward
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
@@ -35,7 +27,10 @@ from gym_bandits.envs.base import KernelEnv
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
 
+# The compiled loop calls the kernel in place of these.
 _BYPASSED = ("act", "update", "learn", "action_probabilities", "learned_probabilities", "abandon_episode")
+# A block of runs has no agent of each run's own to ask these of.
+_ASKED_OF_EACH_RUN = ("losses", "has_updated", "update_count", "diverged", "predict", "player")
 MOST_WEIGHT = 1e15  # A network with a larger one counts as diverged.
 
 
@@ -57,7 +52,9 @@ class KernelAgent(OnlineAgent):
 
     @cached_property
     def kernel(self) -> Any:
-        return self.make_kernel(Streams.seeded(self.seed, Role.AGENT))
+        kernel = self.make_kernel(Streams.seeded(self.seed, Role.AGENT))
+        misspellings.refuse_in(kernel, type(self))
+        return kernel
 
     @property
     def observation_count(self) -> int:
@@ -86,6 +83,11 @@ class KernelAgent(OnlineAgent):
         """Whether the compiled loop skips nothing that a subclass has added."""
         return not any(map(self._overrides, _BYPASSED))
 
+    @property
+    def is_all_in_its_kernel(self) -> bool:
+        """Whether a kernel can stand for the agent, as it does in a block of runs and when it is scored."""
+        return self.takes_the_loop and not any(map(self._overrides, _ASKED_OF_EACH_RUN))
+
     def runs_compiled_on(self, source: KernelEnv | None) -> bool:
         """Whether the two kernels can be fused."""
         sees_alike = source is not None and bool(self._observations.count) == bool(source.observation_count)
@@ -111,7 +113,8 @@ class KernelAgent(OnlineAgent):
             self._join_env()
             step.age[0] = self._age
             try:
-                step.observation[0] = env.show(self._observation, "step" if self._age else "reset")
+                env.show(self._observation, "step" if self._age else "reset")
+                step.observation[:] = env.seen
                 kernel = for_problem(self.kernel, core.kernel if isinstance(core, KernelEnv) else None)
                 yield Loop(env.make_kernel(on_step and partial(env.report, on_step)), kernel, recorder, step, settings)
             finally:
@@ -147,36 +150,38 @@ class KernelAgent(OnlineAgent):
 
     def abandon_episode(self) -> None:
         self._step.age[0] = 0
-        if hasattr(self.kernel, "abandon_episode"):
-            self.kernel.abandon_episode()
+        hooks.abandon_episode(self.kernel)
 
     def action_probabilities(self, observation: Any) -> Array:
-        if not (hasattr(self.kernel, "probabilities") and self._actions.count):
+        if not (hooks.has(self.kernel, hooks.probabilities) and self._actions.count):
             return super().action_probabilities(observation)
         return self._read(self.kernel.probabilities, observation)
 
     def learned_probabilities(self, observation: Any) -> Array:
-        if not hasattr(self.kernel, "greedy_probabilities"):
+        if not hooks.has(self.kernel, hooks.greedy_probabilities):
             return super().learned_probabilities(observation)
         return self._read(self.kernel.greedy_probabilities, observation)
 
     @property
     def gives_probabilities(self) -> bool:
-        is_written = hasattr(self.kernel, "probabilities") or self._overrides("action_probabilities")
+        is_written = hooks.has(self.kernel, hooks.probabilities) or self._overrides("action_probabilities")
         return is_written and bool(self._actions.count)
 
     @property
     def has_updated(self) -> bool:
-        return bool(np.all(updated(self.kernel)))
+        return bool(np.all(hooks.has_updated(self.kernel)))
 
     @property
     def update_count(self) -> int | None:
-        counts = update_counts(self.kernel)
+        counts = hooks.update_counts(self.kernel)
         return None if counts is None else int(counts[0])
 
     @property
     def diverged(self) -> bool:
         return bool(np.any(has_diverged(self.kernel))) or super().diverged
+
+    def losses(self) -> dict[str, float]:
+        return hooks.latest_losses(self.kernel)
 
     def get_state(self) -> dict[str, Any]:
         attributes = {name: value for name, value in super().get_state().items() if name not in self._fixed}
@@ -246,7 +251,9 @@ class KernelAgent(OnlineAgent):
         return table if is_batch else table[0]
 
     def _overrides(self, method: str) -> bool:
-        return getattr(type(self), method) is not getattr(KernelAgent, method) or method in vars(self)
+        """Whether a user has."""
+        owner = next(cls for cls in type(self).__mro__ if method in vars(cls))
+        return method in vars(self) or not making.is_ours(owner)
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         self._learn_on(compiled_source(self) if on_step is None else None, budget, on_step)
@@ -320,20 +327,6 @@ def compiled_source(agent: Any) -> KernelEnv | None:
         return None
     source = inspection.kernel_env(agent.env)
     return source if agent.runs_compiled_on(source) else None
-
-
-def learned_policies(kernel: Any, observations: Array) -> Array:
-    """[run, observation, action]: the policies that are scored."""
-    return np.asarray(getattr(kernel, "greedy_probabilities", kernel.probabilities)(observations))
-
-
-def updated(kernel: Any) -> Any:
-    """Whether each run has made its first update."""
-    return kernel.has_updated() if hasattr(kernel, "has_updated") else True
-
-
-def update_counts(kernel: Any) -> Array | None:
-    return kernel.update_counts() if hasattr(kernel, "update_counts") else None
 
 
 def functions(kernel: Any) -> list[Any]:

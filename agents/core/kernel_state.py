@@ -1,9 +1,4 @@
-"""What is saved of a kernel: arrays with names such as `policy.weights0`, and nothing of how they lie in memory.
-
-A kernel says what it keeps with a `stored()` method, which gives arrays, dicts and other kernels by name. Without one,
-it keeps its fields, except the working space whose names start with `scratch`. Where the arrays' sizes vary, it also
-has `restore(saved, observations)`, which makes room for them.
-"""
+"""What is saved of a kernel: arrays with names such as `policy.weights0`, and nothing of how they lie in memory."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.core import hooks
 from gym_bandits.checks import Array
 
 Stored = dict[str, Any]  # What a `stored` method gives.
@@ -61,16 +57,11 @@ def bytes_for_a_run(make_block: Callable[[int], Any]) -> int:
 
 
 def _members(kernel: Any) -> list[tuple[str, Any]]:
-    if isinstance(kernel, dict):
-        return list(kernel.items())
-    if hasattr(kernel, "stored"):
-        return list(kernel.stored().items())
-    fields = zip(getattr(kernel, "_fields", ()), kernel if isinstance(kernel, tuple) else (), strict=False)
-    return [(name, value) for name, value in fields if not name.startswith("scratch")]
+    return list((kernel if isinstance(kernel, dict) else hooks.stored(kernel)).items())
 
 
 def _make_room(kernel: Any, prefix: str, saved: dict[str, Array], observations: int) -> None:
-    if hasattr(kernel, "restore"):
+    if hooks.has(kernel, hooks.restore):
         own = {name.removeprefix(f"{prefix}."): array for name, array in saved.items() if name.startswith(f"{prefix}.")}
         saved |= {f"{prefix}.{name}": array for name, array in kernel.restore(own, observations).items()}
     for key, part in _members(kernel):

@@ -5,56 +5,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from agents.core.budget import Budget
+from agents.core.hooks import has, look, reset_env, resume
+from agents.core.step import Step
 from gym_bandits.checks import LARGEST, Array
 from gym_bandits.compiled import Repeated, entry, inline, optional
-from gym_bandits.envs.base import EnvKernel, KernelEnv, Observation, put
+from gym_bandits.envs.base import Action, EnvKernel, KernelEnv, put
 from gym_bandits.inspection import Env
 
 _BAD_OBSERVATION = "the env's kernel gave an observation outside the observation space"
-
-
-class Step(NamedTuple):
-    """The present step of each run. Every field is [run], except that a row of floats makes it [run, feature]."""
-
-    observation: Array
-    action: Array
-    reward: Array
-    next_observation: Array
-    terminated: Array
-    truncated: Array
-    regret: Array
-    age: Array  # Steps before this one in the episode.
-    steps: Array  # Steps before this one in the agent's whole life.
-    episodes: Array
-
-    @classmethod
-    def blank(cls, observations: Array, actions: Array) -> Step:
-        """With room like that given."""
-        rest = (np.zeros(len(actions), dtype) for dtype in ("?", "?", "f8", "i8", "i8", "i8"))
-        return cls(observations, actions, np.zeros(len(actions)), observations.copy(), *rest)
-
-    @classmethod
-    def of_indices(cls, runs: int) -> Step:
-        return cls.blank(np.zeros(runs, np.uint32), np.zeros(runs, np.uint32))
-
-
-class AgentKernel(Protocol):
-    """A `NamedTuple` of arrays that holds a block of independent learners.
-
-    An optional `look(step, runs)` comes before `act` and `update`, for work that both need. `resume(runs)` comes
-    whenever Python has had a turn, and `exploit(step, runs)` takes the place of `act` when a policy is scored.
-    An optional `probabilities(observations)`, in plain NumPy, returns [run, observation, action]. A kernel that learns
-    values adds `greedy_probabilities`. One that waits for a batch adds `has_updated()` and `update_counts()`, as [run].
-    One that reads the env's kernel has `facing(env)`, which gives a copy of itself that does, with the same arrays.
-    """
-
-    def act(self, step: Step, runs: range) -> None:
-        """Write `step.action`."""
-
-    def update(self, step: Step, runs: range) -> None:
-        """Learn from the step."""
 
 
 class Recorder(Protocol):
@@ -66,33 +27,40 @@ class NoRecorder(NamedTuple):
         pass
 
 
+class Bounds(NamedTuple):
+    """Those of Box actions, for an env kernel. Otherwise these arrays are empty."""
+
+    low: Array
+    high: Array
+    scratch_action: Array
+
+    @classmethod
+    def of(cls, space: Any) -> Bounds:
+        low, high = (space.low, space.high) if isinstance(space, Box) else np.zeros((2, 0), np.float32)
+        return cls(low.ravel().copy(), high.ravel().copy(), np.zeros(low.size, low.dtype))
+
+    def played(self, actions: Array, run: int) -> Action:
+        """An agent may draw outside the bounds, and learn from what it drew."""
+        if actions.ndim == 1:
+            return actions[run]
+        for part in range(len(self.low)):
+            self.scratch_action[part] = min(max(actions[run, part], self.low[part]), self.high[part])
+        return self.scratch_action
+
+
 class LoopSettings(NamedTuple):
     observations: int  # How many there are; 0 for rows.
     actions: int
     limit: int
     in_episodes: bool
     width: int  # Runs that step together. Runs whose clocks may differ must go one at a time.
+    bounds: Bounds = Bounds.of(None)
 
     @classmethod
     def of(cls, source: KernelEnv, env: Env, budget: Budget, width: int) -> LoopSettings:
         width = 1 if budget.in_episodes and not source.is_bandit else width
-        return cls(source.observation_count, source.action_count, budget.episode_limit(env), budget.in_episodes, width)
-
-
-@optional
-def look(agent: Any, step: Step, runs: range) -> None:
-    pass
-
-
-@optional
-def resume(agent: Any, runs: range) -> None:
-    """Called whenever Python has had a turn, in which anyone may have written to the parameters."""
-
-
-@optional
-def reset_env(agent: Any, env: EnvKernel, step: Step, run: int) -> Observation:
-    """An agent that needs to choose its episodes' starts has a method for this."""
-    return env.reset(run)
+        limit, bounds = budget.episode_limit(env), Bounds.of(source.action_space)
+        return cls(source.observation_count, source.action_count, limit, budget.in_episodes, width, bounds)
 
 
 @optional
@@ -132,7 +100,8 @@ def _step_env(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) -
     if _any_outside(step.action, settings.actions, runs):
         raise ValueError("the agent's kernel chose an action outside the action space")
     for run in runs:
-        following, step.reward[run], step.terminated[run], step.regret[run] = env.step(run, step.action[run])
+        action = settings.bounds.played(step.action, run)
+        following, step.reward[run], step.terminated[run], step.regret[run] = env.step(run, action)
         put(step.next_observation, run, following)
     if _any_outside(step.next_observation, settings.observations, runs):
         raise ValueError(_BAD_OBSERVATION)
@@ -243,11 +212,6 @@ def update_once(agent: Any, step: Step, reward: float, terminated: bool, truncat
     _count(step, runs)
 
 
-def for_problem(agent: Any, env: EnvKernel | None) -> Any:
-    """The agent's kernel, for a loop on this env."""
-    return agent.facing(env) if hasattr(agent, "facing") else agent
-
-
 class Loop:
     """Plays in stretches of about a twentieth of a second, so that Python gets turns for progress and Ctrl-C."""
 
@@ -260,7 +224,7 @@ class Loop:
     def reset(self) -> None:
         env, agent, _, step, settings = self._parts
         # Most agents have no say in it, and share one compiled function.
-        _reset(env, agent if hasattr(agent, "reset_env") else NoRecorder(), step, settings)
+        _reset(env, agent if has(agent, reset_env) else NoRecorder(), step, settings)
 
     def play(self, until: int, between: Callable[[], None] = lambda: None) -> None:
         while True:

@@ -14,7 +14,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from agents.core.names import name_of
 from gym_bandits import checks
-from gym_bandits.signatures import signature_of
+from gym_bandits.introspection import signature_of
 
 PACKAGES = ("gym_bandits", "agents")
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
@@ -92,6 +92,12 @@ def is_users(module: str) -> bool:
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     is_installed = file.startswith(_INSTALLED) or "site-packages" in file
     return module == "__main__" or (bool(file) and not is_installed and module.partition(".")[0] not in PACKAGES)
+
+
+def is_ours(cls: type) -> bool:
+    """Whether a class is this library's. The name of its module alone could be anyone's."""
+    is_in_package = cls.__module__.partition(".")[0] in PACKAGES
+    return is_in_package and getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is cls
 
 
 def user_module(name: str, may_import: bool = True) -> Any:

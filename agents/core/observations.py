@@ -1,5 +1,6 @@
 """How a kernel sees observations: as an index from 0, or as a row of floats."""
 
+import math
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +16,7 @@ class Reader(Protocol):
     count: int  # Of indices; 0 where it sees rows.
 
     def encode(self, observation: Any) -> Any:
-        """An index, or a row that holds until the next call."""
+        """An index, or a row. Copy the row before you call this or the env again."""
 
     def encode_all(self, observation: Any) -> tuple[Array, bool]:
         """One observation or a batch, as a batch; and whether it was one."""
@@ -76,12 +77,16 @@ class Flattened:
         self.space = space
         self.size = flatdim(space)
         self._row = np.zeros(self.size, np.float32)
+        self._as_a_row = ((self.size,), self._row.dtype) if isinstance(space, Box) else None
         self._has_parts = isinstance(space, Dict | Tuple)
         self._parts = _plain_parts(space)
 
     def encode(self, observation: Any) -> Array:
         """Most observations have just the types and shapes of their space, and are spared the slower checks."""
-        if self._fill_row(observation) and np.count_nonzero(np.isfinite(self._row)) == self.size:
+        if type(observation) is np.ndarray and (observation.shape, observation.dtype) == self._as_a_row:
+            if _is_finite(observation):
+                return observation
+        elif self._fill_row(observation) and _is_finite(self._row):
             return self._row
         return spaces.flatten(self.space, observation)
 
@@ -114,6 +119,11 @@ class Flattened:
         return True
 
 
+def _is_finite(row: Array) -> bool:
+    """For a short row, NumPy's own test would take as long as the rest of a step."""
+    return math.isfinite(sum(row.tolist())) if len(row) < 40 else bool(np.isfinite(row).all())
+
+
 def _is_plain_discrete(space: Any) -> bool:
     return isinstance(space, Discrete) and bool(space.start == 0)
 
@@ -127,7 +137,7 @@ def _sizes_of_parts(space: Any) -> list[int]:
 
 
 def _plain_parts(space: Any) -> list[tuple[Any, Any, Any, slice]]:
-    """For each part: its key, shape, type and columns. A Discrete has no shape. Empty where a part is of another kind."""
+    """Each part's key, shape, type and columns. A Discrete has no shape. Empty if a part is of another kind."""
     members = space.items() if isinstance(space, Dict) else enumerate(space if isinstance(space, Tuple) else [space])
     parts, start = [], 0
     for key, part in members:

@@ -8,8 +8,8 @@ import numpy as np
 
 from agents.core import spaces, stepping
 from agents.core.actions import Actions
-from agents.core.loop import Step
 from agents.core.observations import Reader
+from agents.core.step import Step
 from gym_bandits.checks import Array
 from gym_bandits.compiled.callbacks import Callback
 from gym_bandits.envs.base import Observation
@@ -71,7 +71,7 @@ class PythonEnv:
         self._step = step
         self._scored = scored
         self._has_regret = has_regret
-        self._seen = observations.blank(1)
+        self.seen = observations.blank(1)
         self._outcome = np.zeros(5)
 
     def make_kernel(self, watch: Callable[[], None] | None = None) -> PythonEnvKernel:
@@ -81,20 +81,19 @@ class PythonEnv:
             stepping=Callback.of(self._take_step),
             watching=Callback.of(watch or (lambda: None)),
             is_watched=watch is not None,
-            seen=self._seen,
+            seen=self.seen,
             outcome=self._outcome,
             random=Streams.seeded(0, Role.ENV),
         )
 
-    def show(self, observation: Any, method: str) -> Any:
-        """Take up what `method` returned. Gives it as the kernel sees it."""
+    def show(self, observation: Any, method: str) -> None:
+        """Take up what `method` returned."""
         try:
-            self._seen[0] = self._encode(observation)
+            self.seen[0] = self._encode(observation)
         except spaces.BadObservation as error:
             self.observation = None
             raise stepping.fault(self.env, method, error) from None
         self.observation = observation
-        return self._seen[0]
 
     def start_episode(self) -> Any:
         return stepping.reset(self.env)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agents.core.loop import Step
+from agents.core.step import Step
 from gym_bandits.checks import Array
 
 

@@ -5,7 +5,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from agents.core import hooks
+from agents.core.kernel_state import Stored
 from agents.policies.function import Function
+from agents.policies.network import Network
 from agents.policies.table import Table
 from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
@@ -45,10 +48,6 @@ class Adam(NamedTuple):
         return cls(mean, square, np.zeros((len(mean), 2)), epsilon, _tiny(mean))
 
     def ascend(self, run: int, function: Function, step_size: float) -> None:
-        self.ascend_scaled(run, function, step_size, 1.0)
-
-    def ascend_scaled(self, run: int, function: Function, step_size: float, scale: float) -> None:
-        """With the gradient multiplied by `scale`."""
         correction = self.bias_correction[run]
         correction[0] += (1 - _FIRST_DECAY) * (1 - correction[0])
         correction[1] += (1 - _SECOND_DECAY) * (1 - correction[1])
@@ -57,7 +56,8 @@ class Adam(NamedTuple):
         root = math.sqrt(correction[1])
         rate, epsilon, tiny = number(step_size * root / correction[0]), number(self.epsilon * root), number(self.tiny)
         for index in range(len(gradient)):
-            slope, gradient[index] = number(scale) * gradient[index], 0
+            slope = gradient[index]
+            gradient[index] = 0
             means[index] = mean = _flushed(_towards(means[index], slope, number(1 - _FIRST_DECAY)), tiny)
             squares[index] = square = _flushed(_towards(squares[index], slope * slope, number(1 - _SECOND_DECAY)), tiny)
             parameters[index] += rate * mean / (np.sqrt(square) + epsilon)
@@ -112,12 +112,13 @@ class RMSprop(NamedTuple):
         square = aligned_zeros(function.parameters.shape, function.parameters.dtype)
         return cls(square, epsilon, _tiny(square))
 
-    def ascend_scaled(self, run: int, function: Function, step_size: float, scale: float) -> None:
+    def ascend(self, run: int, function: Function, step_size: float) -> None:
         parameters, gradient = flattened(function.parameters[run]), function.gradient(run)
         squares, number = flattened(self.square[run]), gradient.dtype.type
         rate, epsilon, tiny = number(step_size), number(self.epsilon), number(self.tiny)
         for index in range(len(gradient)):
-            slope, gradient[index] = number(scale) * gradient[index], 0
+            slope = gradient[index]
+            gradient[index] = 0
             squares[index] = square = _flushed(_towards(squares[index], slope * slope, number(1 - _RMS_DECAY)), tiny)
             parameters[index] += rate * slope / (np.sqrt(square) + epsilon)
         function.moved(run)
@@ -138,9 +139,12 @@ def squared_norm(gradient: Array) -> float:
 
 
 @inline
-def clipping_scale(squared_norm: float, most: float) -> float:
-    """What shortens a gradient to a norm of at most `most`."""
-    return min(1.0, most / (math.sqrt(squared_norm) + 1e-6))
+def clip(gradient: Array, squared_norm: float, most: float) -> None:
+    """Shorten a gradient, or a part of one, so that the whole has a norm of at most `most`."""
+    scale = gradient.dtype.type(most / (math.sqrt(squared_norm) + 1e-6))
+    if scale < 1:
+        for index in range(len(gradient)):
+            gradient[index] *= scale
 
 
 @inline
@@ -156,12 +160,15 @@ def make_optimizer(name: str, function: Function) -> Optimizer:
     return Adam.fresh(function) if name == "adam" else LazyAdam.fresh(function)
 
 
-def stored_with(optimizer: Any, function: Any) -> dict[str, Any]:
-    """An optimiser's state, with the names that the parameters have."""
-    fields = {name: value for name, value in optimizer._asdict().items() if isinstance(value, np.ndarray)}
-    if not hasattr(function, "by_layer"):
+def stored_with(optimizer: Any, function: Function) -> Stored:
+    """An optimiser's state. An array that is laid out as a network's parameters are gets their names."""
+    fields = hooks.stored(optimizer)
+    if not isinstance(function, Network):
         return fields
-    return {name: value if name == "bias_correction" else function.by_layer(value) for name, value in fields.items()}
+    shape = function.parameters.shape
+    like_parameters = {name for name, value in fields.items() if getattr(value, "shape", ()) == shape}
+    like_parameters -= {"bias_correction"}  # Which has two columns, as the smallest network has.
+    return fields | {name: function.by_layer(fields[name]) for name in like_parameters}
 
 
 def _tiny(like: Array) -> float:

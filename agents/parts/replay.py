@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.core.loop import Step
+from agents.core.step import Step
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.envs.base import put

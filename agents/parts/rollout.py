@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core.budget import Budget
-from agents.core.loop import Step
 from agents.core.short_budgets import ends_early
+from agents.core.step import Step
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.envs.base import put

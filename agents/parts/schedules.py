@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.core.budget import Budget
-from agents.core.loop import Step
+from agents.core.step import Step
 from gym_bandits.checks import Array
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.parts.batch import Batch
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline

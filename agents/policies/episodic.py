@@ -3,6 +3,7 @@
 from agents.core.budget import LONGEST_EPISODE
 from agents.parts import optimizers
 from agents.policies.agent import PolicyAgent
+from agents.policies.function import Function
 from gym_bandits import checks, inspection
 
 _MOST_FOR_ADAM = 2000  # Cells. Adam visits them all at every update, which would cost more than the episodes do.
@@ -24,6 +25,9 @@ class EpisodicAgent(PolicyAgent):
             return 1
         room = 10 * checks.MOST_CELLS // (self.episodes_per_update * self._observations.blank(1).size)
         return min(inspection.time_limit(self.env) or LONGEST_EPISODE, max(100, room))
+
+    def make_optimizer(self, function: Function) -> optimizers.Optimizer:
+        return optimizers.make_optimizer(self.optimizer, function)
 
     def _choose_optimizer(self, optimizer: str | None, step_size: float | None, sgd: float, adam: float) -> None:
         """With the default step of each. A step size alone asks for the book's plain ascent, except with a network."""

@@ -115,7 +115,7 @@ class ClippedGaussian(NamedTuple):
 
     outputs: int
     free: int
-    low: Array
+    low: Array  # In the precision that the env takes, to which actions are rounded.
     high: Array
     centre: Array
     scale: Array
@@ -127,8 +127,8 @@ class ClippedGaussian(NamedTuple):
 
     def sample(self, normals: Array, random: Streams, run: int, actions: Array, place: int) -> None:
         for part in range(self.free):
-            draw = normals[part] + normals[self.free + part] * random.normal(run)
-            actions[place, part] = min(max(draw, self.low[part]), self.high[part])
+            draw = _normal_draw(normals[part], normals[self.free + part], random.normal(run))
+            actions[place, part] = self.low.dtype.type(min(max(draw, self.low[part]), self.high[part]))
 
     def add_score(self, normals: Array, action: Array, weight: float, slope: Array) -> None:
         """An action at a bound has the probability of the whole tail that was clipped to it."""
@@ -174,7 +174,7 @@ class Gaussian(NamedTuple):
 
     def sample(self, normals: Array, random: Streams, run: int, actions: Array, place: int) -> None:
         for part in range(self.free):
-            actions[place, part] = normals[part] + normals[self.free + part] * random.normal(run)
+            actions[place, part] = _normal_draw(normals[part], normals[self.free + part], random.normal(run))
 
     def log_probability(self, normals: Array, action: Array) -> float:
         total = 0.0
@@ -210,9 +210,17 @@ def head_for(space: Any) -> Head:
         low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
         is_bounded = (low > -1e6) & (high < 1e6) & (low < high)
         left, right = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
-        return ClippedGaussian(2 * len(low), len(low), low, high, (left + right) / 2, (right - left) / 2)
+        bounds = np.array([low, high], np.float32 if space.dtype == np.float32 else float)
+        return ClippedGaussian(2 * len(low), len(low), bounds[0], bounds[1], (left + right) / 2, (right - left) / 2)
     counts = space.nvec.ravel() if isinstance(space, spaces.MultiDiscrete) else np.full(math.prod(space.shape), 2)
     return MultiCategorical(int(counts.sum()), np.append(0, np.cumsum(counts)), Categorical(0))
+
+
+@inline
+def _normal_draw(mean: float, deviation: float, noise: float) -> float:
+    """A policy that has diverged plays at random, so that its run can go on and be scored."""
+    draw = mean + deviation * noise
+    return draw if abs(draw) < np.inf else noise
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.policies.function import Function
 from agents.policies.heads import Head
 from gym_bandits.checks import Array

@@ -18,7 +18,7 @@ from agents.sb3.bridge import Bridge
 from agents.sb3.trained import require_fit, statistics_of
 from gym_bandits import checks
 from gym_bandits.inspection import Env
-from gym_bandits.signatures import signature_of
+from gym_bandits.introspection import signature_of
 
 _OURS_ALONE = ("env", "seed", "policy", "features", "initial_policy", "others")
 

@@ -9,8 +9,8 @@ from stable_baselines3.common.save_util import load_from_zip_file, recursive_get
 
 from agents.core import saving
 from agents.sb3 import plain_data
+from gym_bandits.introspection import signature_of
 from gym_bandits.notices import say_once
-from gym_bandits.signatures import signature_of
 
 
 def of(model: Any) -> dict[str, Any]:

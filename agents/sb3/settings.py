@@ -10,7 +10,7 @@ from stable_baselines3.common.utils import LinearSchedule
 from agents.core import making
 from agents.core.names import SB3_NAMES, is_sb3s, name_of
 from gym_bandits import checks
-from gym_bandits.signatures import signature_of
+from gym_bandits.introspection import signature_of
 
 _RESERVED = ("env", "seed", "tensorboard_log", "_init_setup_model")
 _FRACTIONS = ("gamma", "gae_lambda", "tau", "exploration_initial_eps", "exploration_final_eps")

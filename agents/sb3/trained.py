@@ -20,7 +20,7 @@ from agents.core.kernel_agent import MOST_WEIGHT
 from agents.sb3.bridge import Bridge
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
-from gym_bandits.signatures import signature_of
+from gym_bandits.introspection import signature_of
 
 
 class SB3Policy(Agent):

@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.core import constructors, short_budgets
 from agents.core.budget import Budget
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.parts.schedules import Schedule
 from agents.policies.agent import PolicyAgent
 from agents.twins import initial
@@ -89,9 +89,6 @@ class Twin(PolicyAgent):
     @property
     def optimizer_name(self) -> str:
         return "Adam"
-
-    def losses(self) -> dict[str, float]:
-        return dict(self.kernel.latest_losses())
 
     def _gives_way(self, argument: str, budget: Budget) -> bool:
         played = int(self._step.steps[0])

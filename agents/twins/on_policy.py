@@ -10,7 +10,7 @@ from agents.core import short_budgets
 from agents.core.actions import Actions, UnclippedActions
 from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.estimators.advantages import generalised_advantages, mean_and_deviation
 from agents.parts import optimizers
 from agents.parts.rollout import Rollout
@@ -103,11 +103,12 @@ class Learner(NamedTuple):
 
     def ascend(self, run: int, learning_rate: float) -> None:
         """One norm covers both gradients."""
-        actor, critic = self.policy.function, self.critic
-        squares = optimizers.squared_norm(actor.gradient(run)) + optimizers.squared_norm(critic.gradient(run))
-        scale = optimizers.clipping_scale(squares, self.max_grad_norm)
-        self.policy_optimizer.ascend_scaled(run, actor, learning_rate, scale)
-        self.critic_optimizer.ascend_scaled(run, critic, learning_rate, scale)
+        actor, critic = self.policy.function.gradient(run), self.critic.gradient(run)
+        squares = optimizers.squared_norm(actor) + optimizers.squared_norm(critic)
+        optimizers.clip(actor, squares, self.max_grad_norm)
+        optimizers.clip(critic, squares, self.max_grad_norm)
+        self.policy_optimizer.ascend(run, self.policy.function, learning_rate)
+        self.critic_optimizer.ascend(run, self.critic, learning_rate)
 
     def discard(self, run: int) -> None:
         """Drop the slopes that have been added."""
@@ -144,7 +145,8 @@ class Learner(NamedTuple):
         logged = {f"train/{name}": float(value) for name, value in losses.items() if math.isfinite(value)}
         function, free = self.policy.function, self.policy.head.free
         if logged and free and isinstance(function, Network):
-            logged["train/std"] = float(np.exp(function.layers.split(function.parameters[0])[-1][1][-free:]).mean())
+            _, last_biases = function.layers.split(function.parameters[0])[-1]
+            logged["train/std"] = float(np.exp(np.minimum(last_biases[-free:], 80)).mean())  # As the head caps it.
         return logged and logged | {"train/n_updates": float(updates)}
 
     def stored(self) -> Stored:

@@ -18,7 +18,7 @@ from numba.extending import infer_getattr, lower_builtin
 
 from gym_bandits.compiled.lowering import KernelLowering, Uncounted, with_whole_kernels
 from gym_bandits.compiled.sources import globals_of
-from gym_bandits.signatures import signature_of
+from gym_bandits.introspection import signature_of
 
 _ALLOCATORS = ("NRT_MemInfo_alloc", "NRT_MemInfo_new", "NRT_Allocate")
 _kernel_code: weakref.WeakSet[Any] = weakref.WeakSet()

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from gym_bandits.signatures import names_in, nested, settle
+from gym_bandits.introspection import names_in, nested, settle
 
 Lookup = Callable[[], Any]
 

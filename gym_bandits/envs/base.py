@@ -11,6 +11,7 @@ from gym_bandits.checks import Array
 from gym_bandits.compiled import Repeated, entry, inline
 from gym_bandits.streams import Role, Streams
 
+Action = Any  # In a kernel: an index, or for a Box a row of floats within its bounds.
 Observation = Any  # In a kernel: an index, or for a Box a row of floats, as an array or a tuple.
 
 
@@ -23,7 +24,7 @@ class EnvKernel(Protocol):
     def reset(self, run: int) -> Observation:
         """Start an episode and return its first observation."""
 
-    def step(self, run: int, action: int) -> tuple[Observation, float, bool, float]:
+    def step(self, run: int, action: Action) -> tuple[Observation, float, bool, float]:
         """Return the observation, the reward, whether the episode ended, and a bandit's regret (otherwise 0)."""
 
 
@@ -33,13 +34,10 @@ class KernelEnv(gym.Env[Any, Any], ABC):
     metadata: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
     is_bandit = False  # Every step is a whole episode, and reports its regret.
 
-    def __init__(self, observations: int | gym.spaces.Box, actions: int) -> None:
-        """`observations` is how many there are, or a Box."""
-        if isinstance(observations, gym.spaces.Box):
-            self.observation_space, self.observation_count = observations, 0
-        else:
-            self.observation_space, self.observation_count = gym.spaces.Discrete(observations), observations
-        self.action_space, self.action_count = gym.spaces.Discrete(actions), actions
+    def __init__(self, observations: int | gym.spaces.Box, actions: int | gym.spaces.Box) -> None:
+        """Each is how many there are, or a Box."""
+        self.observation_space, self.observation_count = _space_and_count(observations)
+        self.action_space, self.action_count = _space_and_count(actions)
         self.kernel: Any = None
         self._seen = self.blank_observations(1)
         self._start_episode, self._step_once = Repeated(start_episode), Repeated(_step)
@@ -67,7 +65,10 @@ class KernelEnv(gym.Env[Any, Any], ABC):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self.kernel is None:
             raise gym.error.ResetNeeded("call reset before step")
-        action = checks.integer("action", action, 0, self.action_count - 1)
+        if self.action_count:
+            action = checks.integer("action", action, 0, self.action_count - 1)
+        else:
+            [action] = self.action_rows("action", action, 1)
         reward, terminated, regret = self._step_once(self.kernel, action, self._seen)
         self._last_action, self._has_ended = action, terminated
         return self.shown(self._seen), reward, terminated, False, pull_info(regret) if self.is_bandit else {}
@@ -82,10 +83,23 @@ class KernelEnv(gym.Env[Any, Any], ABC):
         space = self.observation_space
         return np.zeros((runs, space.low.size)) if isinstance(space, gym.spaces.Box) else np.zeros(runs, np.int64)
 
+    def action_rows(self, name: str, actions: Any, runs: int) -> Array:
+        """Box actions as the kernel takes them: [run, part], clipped to the bounds."""
+        space: Any = self.action_space
+        rows = checks.finite(name, actions)
+        if rows.size != runs * space.low.size:
+            raise ValueError(f"{name} must hold {runs * space.low.size} numbers for {space}, not {rows.size}")
+        return np.asarray(rows.reshape(runs, -1).clip(space.low.ravel(), space.high.ravel()), space.dtype)
+
     def shown(self, seen: Array) -> Any:
         """The observation that a kernel of one run has written."""
         space: Any = self.observation_space
         return seen.item() if seen.ndim == 1 else seen.astype(space.dtype).reshape(space.shape)
+
+
+def _space_and_count(given: int | gym.spaces.Box) -> tuple[Any, int]:
+    """A Box's count is 0."""
+    return (given, 0) if isinstance(given, gym.spaces.Box) else (gym.spaces.Discrete(given), given)
 
 
 def pull_info(regret: Any) -> dict[str, Any]:
@@ -110,7 +124,7 @@ def start_episode(env: EnvKernel, seen: Array) -> None:
 
 
 @entry
-def _step(env: EnvKernel, action: int, seen: Array) -> tuple[float, bool, float]:
+def _step(env: EnvKernel, action: Action, seen: Array) -> tuple[float, bool, float]:
     observation, reward, terminated, regret = env.step(0, action)
     put(seen, 0, observation)
     return reward, terminated, regret

@@ -13,8 +13,8 @@ from gym_bandits.envs.bandit import BanditEnv
 from gym_bandits.envs.base import KernelEnv
 from gym_bandits.envs.tabular import TabularEnv
 from gym_bandits.envs.vector import KernelVectorEnv
+from gym_bandits.introspection import signature_of
 from gym_bandits.mdp import FiniteMDP
-from gym_bandits.signatures import signature_of
 
 
 def environment(describe: Callable[..., FiniteMDP | KernelEnv]) -> Callable[..., Any]:

@@ -62,9 +62,7 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
         if self.kernel is None:
             raise gym.error.ResetNeeded("call reset before step")
-        actions = checks.whole("actions", actions, 0, self._env.action_count - 1)
-        if actions.shape != (self.num_envs,):
-            raise ValueError(f"actions must have shape ({self.num_envs},), not {actions.shape}")
+        actions = self._checked(actions)
         rewards, regrets = np.zeros((2, self.num_envs))
         terminated, stepped = np.zeros(self.num_envs, bool), ~self._ended
         _step(self.kernel, stepped, actions, self._observations, rewards, terminated, regrets)
@@ -87,6 +85,14 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
             raise gym.error.ResetNeeded("call reset before render")
         mode = self.render_mode
         return mode and tuple(self._env.draw(self.kernel, run, mode) for run in range(self.num_envs))
+
+    def _checked(self, actions: Any) -> Array:
+        if not self._env.action_count:
+            return self._env.action_rows("actions", actions, self.num_envs)
+        indices = checks.whole("actions", actions, 0, self._env.action_count - 1)
+        if indices.shape != (self.num_envs,):
+            raise ValueError(f"actions must have shape ({self.num_envs},), not {indices.shape}")
+        return indices
 
     def _shown(self) -> Array:
         space: Any = self.observation_space

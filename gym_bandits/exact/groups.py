@@ -16,8 +16,8 @@ from gym_bandits.checks import Array
 from gym_bandits.exact import episodes
 from gym_bandits.exact.answers import gradient, softmax, table
 from gym_bandits.exact.moments import Moments
+from gym_bandits.introspection import signature_of
 from gym_bandits.mdp import FiniteMDP
-from gym_bandits.signatures import signature_of
 
 Weigh = Callable[[Array, Array], Any]  # (rewards, lengths) -> weights
 Kind = tuple[float, int]  # The return and the length of a class of episodes.

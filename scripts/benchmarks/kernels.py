@@ -9,8 +9,8 @@ import numpy as np
 
 from agents import BanditAgent, train
 from agents.core import loading
-from agents.core.loop import Step
 from agents.core.names import AGENTS, TWINS
+from agents.core.step import Step
 from agents.policies import choose_best
 from gym_bandits import exact
 from gym_bandits.checks import Array

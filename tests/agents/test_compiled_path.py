@@ -5,16 +5,14 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 import pytest
-from scipy import stats
 
 import agents
 from agents import GradientBandit, KernelAgent, Reinforce, train
 from agents.core.names import name_of
 from agents.gradient_bandit import GradientBanditKernel
 from agents.reinforce import ReinforceKernel
-from gym_bandits import FiniteMDP, inspection
-from gym_bandits.envs import BanditEnv, KernelEnv, cartpole
-from gym_bandits.envs.cartpole import CartPoleEnv
+from gym_bandits import FiniteMDP
+from gym_bandits.envs import BanditEnv, KernelEnv
 from gym_bandits.streams import Streams
 
 
@@ -249,37 +247,3 @@ def test_a_users_kernel_takes_box_observations_in_both_loops():
     for env, is_compiled in (("CartPole-v1", True), (watched, False)):
         result = train(Balancer, env, runs=2, steps=1000, evaluation_episodes=1, workers=1)
         assert (result.job().is_compiled, result.per_run["final_return"].tolist()) == (is_compiled, [500, 500])
-
-
-def test_cartpoles_kernel_is_gymnasiums_env_step_for_step():
-    real, ours, rng = gym.make("CartPole-v1").unwrapped, CartPoleEnv(), np.random.default_rng(0)
-    ours.reset(seed=0)
-    falls = []
-    for episode in range(60):
-        real.reset(seed=episode)
-        ours.kernel.state[0], ended = real.state, False
-        while not ended:  # Some episodes balance while they run off the track, and so end in the other way.
-            action = int(rng.integers(2) if episode % 4 else real.state[2] + real.state[3] > 0.02)
-            theirs, mine = real.step(action), ours.step(action)
-            np.testing.assert_allclose(mine[0], theirs[0], rtol=1e-6, atol=1e-9)
-            assert (mine[1:], mine[0].dtype) == (theirs[1:], theirs[0].dtype)
-            ended = theirs[2]
-        falls.append(abs(real.state[0]) < 2.4)
-    assert 0 < sum(falls) < 60
-    starts = np.ravel([ours.reset()[0] for _ in range(1000)])
-    assert stats.kstest(starts, stats.uniform(-0.05, 0.1).cdf).pvalue > 1e-4
-
-
-@pytest.mark.parametrize("name", [*cartpole.SETTINGS, "step", "observation_space"])
-def test_a_changed_cartpole_is_never_bypassed(name):
-    env = gym.make("CartPole-v1")
-    assert inspection.kernel_env(env) is not None
-    setattr(env.unwrapped, name, 7)
-    assert inspection.kernel_env(env) is None
-
-
-def test_a_lone_agent_leaves_cartpole_where_it_stopped():
-    env = gym.make("CartPole-v1", max_episode_steps=7)
-    agent = Reinforce(env, seed=0).learn(5)
-    np.testing.assert_allclose(env.unwrapped.state, agent._observation, rtol=1e-6)
-    assert [env.step(0)[3] for _ in range(2)] == [False, True]

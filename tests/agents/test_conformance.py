@@ -211,17 +211,14 @@ def test_with_no_arguments_it_improves_without_collapsing(name, env_id):
     gains, shares = [], []
     for seed in range(1 if name == "exact-gradient" else 10):
         agent = build(name, env, seed)
-        if name == "exact-gradient":  # A tree's gradient is shared among 8 prompts, most of them hard.
-            agent.learn(episodes=1000 if env_id in BANDITS else 10_000 if env_id == "TokenTree-v0" else 60)
-        else:
-            agent.learn(5000 if env_id in BANDITS else 300_000)
+        agent.learn(5000 if env_id in BANDITS else 300_000)
         mdp = exact.model(env)
         start = exact.value(mdp, np.full((mdp.observation_count, mdp.action_count), 1 / mdp.action_count))
         gains.append((exact.value(mdp, agent.policy_table()) - start) / max(abs(start), exact.best_value(mdp) - start))
         shares.append((exact.value(mdp, agent.policy_table()) - start) / (exact.best_value(mdp) - start))
     # Of the way to the optimum. Drifting arms run away, and the corridor starts all but at its best.
     least = {"KArmedDrifting-v0": 0.3, "ShortCorridor-v0": 0.01}.get(env_id, 0.7)
-    assert np.mean(shares) > (0.4 if name == "exact-gradient" and least == 0.7 else least)
+    assert np.mean(shares) > least
     assert min(gains) > -0.1 or env_id == "KArmedDrifting-v0"  # There, even the best arm can drift below the others.
 
 

@@ -10,7 +10,8 @@ from scipy.special import softmax
 from agents import GradientBandit, QLearning, Reinforce, Sarsa, check_bias, train
 from agents.analysis.estimators import sample_estimates
 from agents.core.budget import Budget
-from agents.core.loop import Loop, LoopSettings, NoRecorder, Step
+from agents.core.loop import Loop, LoopSettings, NoRecorder
+from agents.core.step import Step
 from agents.estimators.advantages import generalised_advantages
 from agents.gradient_bandit import preference_change
 from agents.policies import score

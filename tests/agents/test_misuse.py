@@ -141,6 +141,27 @@ def test_any_argument_with_any_value(argument, value):
     is_right_or_named(CALLS[argument[0]][0], argument[1], value)
 
 
+RANGES = {
+    **dict.fromkeys(["gamma", "epsilon", "gae_lambda", "tau", "value_step_size", "baseline_step_size"], (0, 1)),
+    **dict.fromkeys(["exploration_fraction", "exploration_initial_eps", "exploration_final_eps"], (0, 1)),
+    **dict.fromkeys(["step_size", "learning_rate", "c", "noise", "prior_std", "drift", "entropy", "kl"], (0, None)),
+    **dict.fromkeys(["clip", "clip_range", "clip_range_vf", "ent_coef", "vf_coef", "max_grad_norm"], (0, None)),
+    **dict.fromkeys(["target_kl", "rms_prop_eps", "learning_starts", "seed"], (0, None)),
+    **dict.fromkeys(["n_steps", "n_epochs", "epochs", "batch_size", "buffer_size", "train_freq", "k"], (1, None)),
+    **dict.fromkeys(["episodes_per_update", "target_update_interval", "runs", "steps", "points"], (1, None)),
+    "group_size": (2, None),
+}
+
+
+@pytest.mark.parametrize(("subject", "name"), [(subject, name) for subject, name in ARGUMENTS if name in RANGES])
+def test_a_number_outside_its_range_is_refused_by_name(subject, name):
+    """Most of these would give a finite result, and so pass the tests above."""
+    low, high = RANGES[name]
+    for value in [low - 1] if high is None else [low - 0.01, high + 0.01]:
+        with pytest.raises(ValueError, match=name):
+            CALLS[subject][0](**{name: value})
+
+
 FLAGS = {
     "train --env KArmed-v0 --agent ucb --steps 5": (
         "runs steps episodes seed workers first-run search-runs points exact-points score"

@@ -12,8 +12,8 @@ from agents.core import generators, kernel_state
 from agents.core.base import Agent
 from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent, functions, networks
-from agents.core.loop import Step
 from agents.core.names import AGENTS, name_of
+from agents.core.step import Step
 from agents.experiments.plan.problem import Problem
 from agents.experiments.plan.settings import Settings
 from agents.grpo import GRPO
@@ -58,7 +58,7 @@ class Job:
     def is_compiled(self) -> bool:
         source = self.problem.example.compiled
         is_fusable = isinstance(self.template, KernelAgent) and self.template.runs_compiled_on(source)
-        return is_fusable and self.problem.example_serves_all
+        return is_fusable and self.template.is_all_in_its_kernel and self.problem.example_serves_all
 
     @property
     def calls_python(self) -> bool:

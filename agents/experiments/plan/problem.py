@@ -21,8 +21,8 @@ from gym_bandits import exact, inspection
 from gym_bandits.envs import BanditEnv, KernelEnv, TokenTreeEnv
 from gym_bandits.exact.answers import visits
 from gym_bandits.inspection import Env
+from gym_bandits.introspection import signature_of
 from gym_bandits.mdp import FiniteMDP
-from gym_bandits.signatures import signature_of
 from gym_bandits.streams import Role, Streams, run_seeds
 
 _PROBE_STEPS = 300

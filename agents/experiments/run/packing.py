@@ -20,7 +20,7 @@ from agents.core.names import name_of
 from agents.experiments.plan.job import Job
 from agents.experiments.run.outcome import Outcome
 from agents.experiments.run.playing import Report, play
-from gym_bandits.signatures import settle
+from gym_bandits.introspection import settle
 
 _lock = threading.Lock()
 

@@ -9,19 +9,13 @@ from typing import Any, cast
 import numpy as np
 
 from agents.analysis.scored_rewards import Scored, scored_rewards
-from agents.core import generators, stepping
+from agents.core import generators, hooks, stepping
 from agents.core.base import Agent
 from agents.core.budget import Budget
-from agents.core.kernel_agent import (
-    KernelAgent,
-    functions,
-    has_diverged,
-    learned_policies,
-    networks,
-    update_counts,
-    updated,
-)
-from agents.core.loop import Loop, LoopSettings, Step, for_problem
+from agents.core.hooks import for_problem
+from agents.core.kernel_agent import KernelAgent, functions, has_diverged, networks
+from agents.core.loop import Loop, LoopSettings
+from agents.core.step import Step
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
 from agents.experiments.run import scoring
@@ -100,19 +94,20 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
     problems = [np.arange(runs.start, runs.stop)] if job.problem.numbered else []
     env = source.make_kernel(Streams.seeded(seeds, Role.ENV), *problems)
     agent = job.make_kernel(runs, step := template.blank_step(len(runs)))
-    policies = partial(learned_policies, agent, np.arange(source.observation_count))
+    policies = partial(hooks.greedy_probabilities, agent, np.arange(source.observation_count))
     recorder = Recorder(job, runs, step, instance, policies, lambda: env)
     width = 1 if networks(agent) else min(len(runs), _width(source))
     settings = LoopSettings.of(source, instance.env, job.budget, width)
     loop = Loop(env, for_problem(agent, env), recorder.tally, step, settings)
     loop.reset()
     yardsticks = _yardsticks(job, instance, env)  # Compiles the sweeps, outside the stopwatch.
-    _play_to_each_stop(job, loop, recorder, report, getattr(agent, "latest_losses", None))
+    losses = agent.latest_losses if hooks.has(agent, hooks.latest_losses) else None
+    _play_to_each_stop(job, loop, recorder, report, losses)
     has_tables = template.gives_probabilities and source.observation_count > 0
     diverged = has_diverged(agent)
     if has_tables and not (functions(agent) or job.exact_point_count):  # Exact points would have shown it.
         diverged = diverged | ~np.isfinite(policies()).all((1, 2))
-    outcome = recorder.outcome(diverged, updated(agent), yardsticks | {"updates": update_counts(agent)})
+    outcome = recorder.outcome(diverged, hooks.has_updated(agent), yardsticks | {"updates": hooks.update_counts(agent)})
     if report.is_first:
         outcome.agent = first = job.make_agent(instance.env, runs.start)
         outcome.problem = "" if job.problem.is_shipped else instance.model_digest
@@ -151,7 +146,7 @@ def _yardsticks(job: Job, instance: Instance, kernel: Any) -> dict[str, Any]:
 
 def _width(source: KernelEnv) -> int:
     """Runs step together while their tables fit in the processor's cache, and a few wait for memory together."""
-    fitting = _CACHED_CELLS // (max(1, source.observation_count) * source.action_count)
+    fitting = _CACHED_CELLS // (max(1, source.observation_count) * max(1, source.action_count))
     return min(_MOST_TOGETHER, max(fitting, 256 if source.is_bandit else 4))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
 from agents.experiments.run import tally

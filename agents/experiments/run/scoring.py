@@ -8,15 +8,16 @@ import numpy as np
 
 from agents.analysis import evaluation
 from agents.analysis.scored_rewards import scored_rewards
-from agents.core import generators, kernel_state, normalisers, stepping
+from agents.core import generators, hooks, kernel_state, normalisers, stepping
 from agents.core.base import Agent
 from agents.core.budget import Budget
-from agents.core.kernel_agent import KernelAgent, learned_policies
-from agents.core.loop import Loop, LoopSettings, Step, look
+from agents.core.kernel_agent import KernelAgent
+from agents.core.loop import Loop, LoopSettings
+from agents.core.step import Step
 from agents.experiments.plan.job import Job
 from agents.policies.softmax import choose
 from gym_bandits.checks import Array
-from gym_bandits.compiled import inline, optional
+from gym_bandits.compiled import inline
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
 
@@ -99,7 +100,7 @@ def of_agent(agent: Agent, allowance: Allowance, between: Callable[[], None]) ->
     env = agent.env
     if agent.diverged:
         return np.array([evaluated_return(lambda _: env.action_space.sample(), env, allowance, between)])
-    if isinstance(agent, KernelAgent) and agent.takes_the_loop:
+    if isinstance(agent, KernelAgent) and agent.is_all_in_its_kernel:
         return _in_the_loop(agent, allowance, between)
     player = agent.player(env, np.random.default_rng([agent.seed, Role.PREDICT]))
     return np.array([evaluated_return(player, env, allowance, between)])
@@ -110,7 +111,7 @@ def _in_the_loop(agent: KernelAgent, allowance: Allowance, between: Callable[[],
     has_table = agent.gives_probabilities and settings.observations > 0
     player: Any = Frozen(agent.kernel)
     if has_table:
-        policies = learned_policies(agent.kernel, np.arange(settings.observations))
+        policies = hooks.greedy_probabilities(agent.kernel, np.arange(settings.observations))
         player = Fixed(np.ascontiguousarray(policies), Streams.seeded(agent.seed, Role.PREDICT))
     with (
         kernel_state.kept(agent.kernel),
@@ -121,20 +122,13 @@ def _in_the_loop(agent: KernelAgent, allowance: Allowance, between: Callable[[],
         return evaluated_returns(player, env, step, settings, allowance, between)
 
 
-@optional
-def exploit(agent: Any, step: Step, runs: range) -> None:
-    """Act by what has been learned. A kernel that explores on top of that has a method for it."""
-    look(agent, step, runs)
-    agent.act(step, runs)
-
-
 class Frozen(NamedTuple):
     """An agent's kernel that acts and does not learn."""
 
     agent: Any
 
     def act(self, step: Step, runs: range) -> None:
-        exploit(self.agent, step, runs)
+        hooks.exploit(self.agent, step, runs)
 
     def update(self, step: Step, runs: range) -> None:
         pass

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.core.budget import Budget
-from agents.core.loop import Step
+from agents.core.step import Step
 from agents.experiments.plan.experiment import ONLINE_TAGS as TAGS
 from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import entry, inline

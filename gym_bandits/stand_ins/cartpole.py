@@ -7,27 +7,17 @@ import gymnasium as gym
 import numpy as np
 
 from gym_bandits.checks import Array
-from gym_bandits.envs.base import KernelEnv
+from gym_bandits.stand_ins.base import StandIn
 from gym_bandits.streams import Streams
 
-GRAVITY, POLE_MASS, TOTAL_MASS, HALF_LENGTH, FORCE, SECONDS = 9.8, 0.1, 1.1, 0.5, 10.0, 0.02
-MOST_POSITION, MOST_ANGLE = 2.4, 12 * 2 * math.pi / 360
-
-# What Gymnasium's env calls them. This kernel stands in for it only while they all have these values.
-SETTINGS = {
-    "gravity": GRAVITY,
-    "masscart": 1.0,
-    "masspole": POLE_MASS,
-    "total_mass": TOTAL_MASS,
-    "length": HALF_LENGTH,
-    "polemass_length": POLE_MASS * HALF_LENGTH,
-    "force_mag": FORCE,
-    "tau": SECONDS,
-    "x_threshold": MOST_POSITION,
-    "theta_threshold_radians": MOST_ANGLE,
-    "kinematics_integrator": "euler",
-    "_sutton_barto_reward": False,
-}
+GRAVITY = 9.8
+POLE_MASS = 0.1
+TOTAL_MASS = 1.1
+HALF_LENGTH = 0.5
+FORCE = 10.0
+SECONDS = 0.02  # In a step.
+MOST_POSITION = 2.4
+MOST_ANGLE = 12 * 2 * math.pi / 360
 
 
 class CartPoleKernel(NamedTuple):
@@ -50,7 +40,25 @@ class CartPoleKernel(NamedTuple):
         return state, 1.0, abs(state[0]) > MOST_POSITION or abs(state[2]) > MOST_ANGLE, 0.0
 
 
-class CartPoleEnv(KernelEnv):
+class CartPoleEnv(StandIn):
+    REPLACES = "gymnasium.envs.classic_control.cartpole.CartPoleEnv"
+    SETTINGS = frozendict(
+        {
+            "gravity": GRAVITY,
+            "masscart": 1.0,
+            "masspole": POLE_MASS,
+            "total_mass": TOTAL_MASS,
+            "length": HALF_LENGTH,
+            "polemass_length": POLE_MASS * HALF_LENGTH,
+            "force_mag": FORCE,
+            "tau": SECONDS,
+            "x_threshold": MOST_POSITION,
+            "theta_threshold_radians": MOST_ANGLE,
+            "kinematics_integrator": "euler",
+            "_sutton_barto_reward": False,
+        }
+    )
+
     def __init__(self) -> None:
         bound = np.array([2 * MOST_POSITION, np.inf, 2 * MOST_ANGLE, np.inf], np.float32)
         super().__init__(gym.spaces.Box(-bound, bound), actions=2)

@@ -1,0 +1,132 @@
+"""What a user adds to a kernel or an agent is called, or else refused."""
+
+import inspect
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from agents import GRPO, BanditAgent, GradientBandit, Reinforce, load, train
+from agents.core import hooks
+from agents.gradient_bandit import GradientBanditKernel
+
+
+class Still(NamedTuple):
+    unused: np.ndarray
+
+    def act(self, step, runs):
+        for run in runs:
+            step.action[run] = 0
+
+    def update(self, step, runs):
+        pass
+
+
+def agent_with(base, **methods):
+    kernel = type("Kernel", (base,), methods)
+
+    class Mine(GradientBandit if base is GradientBanditKernel else BanditAgent):
+        def make_kernel(self, random):
+            return kernel(*super().make_kernel(random)) if base is GradientBanditKernel else kernel(np.zeros(1))
+
+    return Mine
+
+
+@pytest.mark.parametrize(
+    ("base", "name", "meant"),
+    [
+        (Still, "probabilites", "probabilities"),
+        (Still, "looks", "look"),
+        (Still, "abandon_episodes", "abandon_episode"),
+        (GradientBanditKernel, "find_baselin", "find_baseline"),
+        (GradientBanditKernel, "updates", "update"),
+    ],
+)
+def test_a_method_that_is_nearly_a_hook_is_refused(base, name, meant):
+    with pytest.raises(ValueError, match=rf"{name}; did you mean {meant}\?"):
+        train(agent_with(base, **{name: lambda self: None}), "KArmed-v0", steps=1)
+
+
+def test_a_helper_may_have_any_name():
+    def update(self, step, runs):
+        self.looks()
+
+    agent = agent_with(Still, update=update, looks=lambda self: None, describe=lambda self: "for its author")
+    assert agent("KArmed-v0").learn(3).num_timesteps == 3
+
+
+def test_a_baselines_hooks_are_checked_too():
+    class Baseline(NamedTuple):
+        def value(self, run, steps, t):
+            return 0.0
+
+        def lern(self, run, steps):
+            pass
+
+    class Mine(Reinforce):
+        def make_baseline(self, random):
+            return Baseline()
+
+    with pytest.raises(ValueError, match="did you mean learn"):
+        Mine("Chain-v0").learn(1)
+
+
+def test_the_manual_lists_every_hook():
+    page = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
+    declared = {name for name, hook in inspect.getmembers(hooks) if hasattr(hook, "default")}
+    assert len(declared) > 10
+    assert declared <= set(re.findall(r"^\| `(\w+)\(", page, re.MULTILINE))
+
+
+def test_an_agents_own_losses_are_logged_and_it_learns_as_it_did():
+    class Logging(Reinforce):
+        def losses(self):
+            return {"train/steps": float(self.num_timesteps)}
+
+    options = {"runs": 2, "steps": 300, "points": 3, "workers": 1}
+    result, plain = train(Logging, "Chain-v0", **options), train("reinforce", "Chain-v0", **options)
+    assert result.outcome.losses["train/steps"].tolist() == [[100, 200, 300]] * 2
+    np.testing.assert_equal(result.per_run, plain.per_run)
+
+
+class Momentum(NamedTuple):
+    velocity: np.ndarray
+    steps: np.ndarray  # [run]
+
+    def ascend(self, run, function, step_size):
+        parameters, velocity = function.parameters[run].reshape(-1), self.velocity[run].reshape(-1)
+        gradient = function.gradient(run)
+        self.steps[run] += 1
+        for index in range(len(gradient)):
+            velocity[index] = 0.5 * velocity[index] + gradient[index]
+            parameters[index] += step_size * velocity[index] / np.sqrt(self.steps[run])
+            gradient[index] = 0
+        function.moved(run)
+
+
+class WithMomentum:
+    def make_optimizer(self, function):
+        return Momentum(np.zeros_like(function.parameters), np.zeros(len(function.parameters)))
+
+
+class HeavyReinforce(WithMomentum, Reinforce):
+    pass
+
+
+class HeavyGRPO(WithMomentum, GRPO):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("cls", "policy"), [(HeavyReinforce, policy) for policy in ("table", "linear", "mlp")] + [(HeavyGRPO, "mlp")]
+)
+def test_a_users_optimiser_with_a_counter_works_with_every_policy(cls, policy, tmp_path):
+    arguments, bandit = {"policy": policy, "step_size": 0.5}, {"means": [0, 1], "noise": 0.1}
+    result = train(cls, "KArmed-v0", env_kwargs=bandit, agent_kwargs=arguments, runs=3, steps=800)
+    assert result.per_run["final_value"].min() > 0.8
+    whole, halved = (cls(gym.make("KArmed-v0", **bandit), seed=0, **arguments).learn(steps) for steps in (160, 80))
+    halved.save(tmp_path / "agent.zip")
+    np.testing.assert_array_equal(load(tmp_path / "agent.zip", halved.env).learn(80).parameters, whole.parameters)
