@@ -1,7 +1,8 @@
 """How a kernel gives actions. A Discrete one is an index, and any other a row: a Box's values, or each part's index."""
 
 import math
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
@@ -9,6 +10,29 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from agents.core import spaces
 from gym_bandits import checks
 from gym_bandits.checks import Array
+from gym_bandits.envs.base import Action
+
+
+class Bounds(NamedTuple):
+    """Those of a Box, by which the loop clips each action. For any other space these arrays are empty."""
+
+    low: Array
+    high: Array
+    scratch_action: Array
+
+    @classmethod
+    def of(cls, space: Any) -> Bounds:
+        low, high = (space.low, space.high) if isinstance(space, Box) else np.zeros((2, 0), np.float32)
+        dtype = np.float32 if low.dtype == np.float32 else np.float64
+        return cls(low.ravel().astype(dtype), high.ravel().astype(dtype), np.zeros(low.size, dtype))
+
+    def played(self, actions: Array, run: int) -> Action:
+        """An agent may draw outside the bounds, and learn from what it drew."""
+        if actions.ndim == 1:
+            return actions[run]
+        for part in range(len(self.low)):
+            self.scratch_action[part] = min(max(actions[run, part], self.low[part]), self.high[part])
+        return self.scratch_action
 
 
 class Actions:
@@ -18,6 +42,8 @@ class Actions:
         self.space: Any = space
         self.count = int(space.n) if isinstance(space, Discrete) else 0
         self._start = int(space.start) if isinstance(space, Discrete) else getattr(space, "start", 0)
+        self.bounds = Bounds.of(space)
+        self._shape = space.shape
         self._is_continuous = self.space.dtype.kind == "f"
 
     def encode(self, action: Any) -> Any:
@@ -47,19 +73,28 @@ class Actions:
         return self.decode(chosen)
 
     def play(self, chosen: Array) -> Any:
-        """For the loop, which has checked it: the first run's action. Where that is rounded, so is `chosen`."""
+        """The first run's action, which the loop has checked and clipped. Where it is rounded, so is `chosen`."""
         if self.count:
-            return np.int64(chosen.item(0) + self._start)
+            return self._integers[chosen.item(0)]
+        if self._is_continuous:
+            return self.bounds.scratch_action.astype(self.space.dtype).reshape(self._shape)
         action = self._as_shown(chosen[0])
-        if not self._is_continuous:
-            chosen[0] = (action - self._start).ravel()
+        self._round(chosen[0])
         return action
 
     def blank(self, runs: int) -> Array:
         return np.zeros(runs, np.uint32) if self.count else np.zeros((runs, math.prod(self.space.shape)))
 
+    @cached_property
+    def _integers(self) -> list[np.int64]:
+        """Making one takes as long as a quick env's step."""
+        return list(np.arange(self.count) + self._start)
+
+    def _round(self, row: Array) -> None:
+        row.round(out=row)
+
     def _as_shown(self, row: Array) -> Any:
-        shaped = row.reshape(self.space.shape)
+        shaped = row.reshape(self._shape)
         return (shaped if self._is_continuous else shaped.round() + self._start).astype(self.space.dtype)
 
 
@@ -78,8 +113,8 @@ class UnclippedActions(Actions):
         self._drawn = chosen.copy()
         return super().take(chosen)
 
-    def play(self, chosen: Array) -> Any:
-        return self._as_shown(chosen[0])
+    def _round(self, row: Array) -> None:
+        pass
 
     def _as_shown(self, row: Array) -> Any:
-        return super()._as_shown(np.minimum(np.maximum(row, self.space.low.ravel()), self.space.high.ravel()))
+        return super()._as_shown(row.clip(self.bounds.low, self.bounds.high))

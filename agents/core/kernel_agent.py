@@ -122,7 +122,8 @@ class KernelAgent(OnlineAgent):
 
     def settings_for(self, limit: int, in_episodes: bool) -> LoopSettings:
         """Those of a loop on an env in Python."""
-        return LoopSettings(self._observations.count, self._actions.count, limit, in_episodes, width=1)
+        counts = self._observations.count, self._actions.count
+        return LoopSettings(*counts, limit, in_episodes, width=1, bounds=self._actions.bounds)
 
     def env_for_scoring(self, step: Step, scored: Callable[[float], float]) -> PythonEnv:
         """Playing on it leaves the agent as it is."""

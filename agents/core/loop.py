@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from gymnasium.spaces import Box
 
+from agents.core.actions import Bounds
 from agents.core.budget import Budget
 from agents.core.hooks import has, look, reset_env, resume
 from agents.core.step import Step
 from gym_bandits.checks import LARGEST, Array
 from gym_bandits.compiled import Repeated, entry, inline, optional
-from gym_bandits.envs.base import Action, EnvKernel, KernelEnv, put
+from gym_bandits.envs.base import EnvKernel, KernelEnv, put
 from gym_bandits.inspection import Env
 
 _BAD_OBSERVATION = "the env's kernel gave an observation outside the observation space"
@@ -27,34 +27,13 @@ class NoRecorder(NamedTuple):
         pass
 
 
-class Bounds(NamedTuple):
-    """Those of Box actions, for an env kernel. Otherwise these arrays are empty."""
-
-    low: Array
-    high: Array
-    scratch_action: Array
-
-    @classmethod
-    def of(cls, space: Any) -> Bounds:
-        low, high = (space.low, space.high) if isinstance(space, Box) else np.zeros((2, 0), np.float32)
-        return cls(low.ravel().copy(), high.ravel().copy(), np.zeros(low.size, low.dtype))
-
-    def played(self, actions: Array, run: int) -> Action:
-        """An agent may draw outside the bounds, and learn from what it drew."""
-        if actions.ndim == 1:
-            return actions[run]
-        for part in range(len(self.low)):
-            self.scratch_action[part] = min(max(actions[run, part], self.low[part]), self.high[part])
-        return self.scratch_action
-
-
 class LoopSettings(NamedTuple):
     observations: int  # How many there are; 0 for rows.
     actions: int
     limit: int
     in_episodes: bool
     width: int  # Runs that step together. Runs whose clocks may differ must go one at a time.
-    bounds: Bounds = Bounds.of(None)
+    bounds: Bounds
 
     @classmethod
     def of(cls, source: KernelEnv, env: Env, budget: Budget, width: int) -> LoopSettings:

@@ -47,6 +47,11 @@ def step(env: Env, action: Any) -> StepResult:
 
 def checked(env: Env, result: Any) -> StepResult:
     """What `env.step` returned. The observation is left as it is."""
+    if type(result) is tuple and len(result) == 5:
+        _, reward, terminated, truncated, info = result
+        is_plain = type(reward) is float and type(terminated) is type(truncated) is bool and info is not None
+        if is_plain and -checks.LARGEST <= reward <= checks.LARGEST:
+            return result
     if not (isinstance(result, (tuple, list)) and len(result) == 5):
         expected = "(observation, reward, terminated, truncated, info)"
         raise ValueError(f"{_method(env, 'step')} must return {expected}, not {reprlib.repr(result)}")

@@ -4,7 +4,7 @@ import argparse
 import logging
 from collections.abc import Callable, Iterator
 
-from scripts.benchmarks import commands, deep, envs, gaps, kernels, release, sizes, twins
+from scripts.benchmarks import commands, deep, envs, gaps, kernels, python_envs, release, sizes, twins
 from scripts.benchmarks.timing import Row
 
 SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
@@ -14,6 +14,8 @@ SECTIONS: dict[str, Callable[[], Iterator[Row]]] = {
     "twins-agree": twins.in_distribution,
     "units": gaps.in_units,
     "python": gaps.from_python,
+    "python-envs": python_envs.against_the_env_and_sb3,
+    "overheads": python_envs.overheads,
     "groups": kernels.groups,
     "pairs": kernels.pairs,
     "release": release.against_the_release,

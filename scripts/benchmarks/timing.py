@@ -16,15 +16,15 @@ class Row(NamedTuple):
     target: str = ""
 
 
-def seconds(work: Callable[[], Any]) -> float:
-    began = time.perf_counter()
+def seconds(work: Callable[[], Any], clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
     work()
-    return time.perf_counter() - began
+    return clock() - began
 
 
-def medians(*works: Callable[[], Any], repeats: int = 7) -> list[float]:
+def medians(*works: Callable[[], Any], repeats: int = 7, clock: Callable[[], float] = time.perf_counter) -> list[float]:
     """The median time of each, warm, taken in turns."""
-    rounds = [[seconds(work) for work in works] for _ in range(1 + repeats)]
+    rounds = [[seconds(work, clock) for work in works] for _ in range(1 + repeats)]
     return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
 
 

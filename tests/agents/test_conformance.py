@@ -211,7 +211,10 @@ def test_with_no_arguments_it_improves_without_collapsing(name, env_id):
     gains, shares = [], []
     for seed in range(1 if name == "exact-gradient" else 10):
         agent = build(name, env, seed)
-        agent.learn(5000 if env_id in BANDITS else 300_000)
+        if name == "exact-gradient" and env_id not in BANDITS:  # Each of its episodes solves the whole model.
+            agent.learn(episodes=30_000 if env_id == "TokenTree-v0" else 1000)
+        else:
+            agent.learn(5000 if env_id in BANDITS else 300_000)
         mdp = exact.model(env)
         start = exact.value(mdp, np.full((mdp.observation_count, mdp.action_count), 1 / mdp.action_count))
         gains.append((exact.value(mdp, agent.policy_table()) - start) / max(abs(start), exact.best_value(mdp) - start))
