@@ -10,6 +10,7 @@ from agents.estimators import critics
 from agents.estimators.returns import td_target
 from agents.parts import optimizers
 from agents.policies.agent import PolicyAgent
+from agents.policies.function import Function
 from agents.policies.policy import StepPolicy
 from gym_bandits import checks
 from gym_bandits.checks import Array
@@ -108,13 +109,16 @@ class ActorCritic(PolicyAgent):
         """v, as [observation]."""
         return critics.values_of(self, self.kernel.critic)
 
+    def make_optimizer(self, function: Function) -> optimizers.Optimizer:
+        return optimizers.make_optimizer(self.optimizer, function)
+
     def make_kernel(self, random: Streams) -> ActorCriticKernel:
         function, head, _ = self.make_policy(random)
         policy = StepPolicy.of(function, head, rows=1)
         return ActorCriticKernel(
             policy=policy,
             critic=critics.make_critic(self, random, self.value_step_size),
-            optimizer=optimizers.make_optimizer(self.optimizer, policy.function),
+            optimizer=self.make_optimizer(policy.function),
             discount=np.ones(random.runs),
             step_size=self.step_size,
             gamma=self.gamma,

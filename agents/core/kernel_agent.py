@@ -14,7 +14,7 @@ from agents.core.actions import Actions
 from agents.core.base import OnStep
 from agents.core.budget import Budget
 from agents.core.hooks import AgentKernel, for_problem
-from agents.core.loop import Loop, LoopSettings, NoRecorder, Recorder, act_once, update_once
+from agents.core.loop import Loop, LoopSettings, NoRecorder, Recorder, act_once, exploit_once, update_once
 from agents.core.observations import Flattened, Indexed, Reader
 from agents.core.online import OnlineAgent
 from agents.core.python_env import PythonEnv
@@ -209,6 +209,11 @@ class KernelAgent(OnlineAgent):
             raise AttributeError(f"{name} is fixed once this agent is built; build a new one to change it")
         super().__setattr__(name, value)
 
+    def _exploiting(self, rng: np.random.Generator) -> OnlineAgent:
+        double = self._double(rng)
+        vars(double)["_act_once"] = Repeated(exploit_once)
+        return double
+
     def _action_reader(self) -> Actions:
         return Actions(self.action_space, type(self).__name__)
 
@@ -263,7 +268,7 @@ class KernelAgent(OnlineAgent):
         """`source` is the kernel env that may be stepped in place of the agent's own."""
         if self.takes_the_loop and not source:
             with self.loop_on_own_env(budget, NoRecorder(), on_step) as loop:
-                loop.play(self._clock(budget) + budget.amount)
+                loop.play(self._clock(budget) + budget.amount, between=self._raise_if_diverged)
             return
         self.kernel = self.fit(self.kernel, budget, self._step)
         if source:

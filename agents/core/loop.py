@@ -8,7 +8,7 @@ import numpy as np
 
 from agents.core.actions import Bounds
 from agents.core.budget import Budget
-from agents.core.hooks import has, look, reset_env, resume
+from agents.core.hooks import exploit, has, look, reset_env, resume
 from agents.core.step import Step
 from gym_bandits.checks import LARGEST, Array
 from gym_bandits.compiled import Repeated, entry, inline, optional
@@ -179,6 +179,13 @@ def act_once(agent: Any, step: Step) -> None:
     resume(agent, runs)
     look(agent, step, runs)
     agent.act(step, runs)
+
+
+@entry
+def exploit_once(agent: Any, step: Step) -> None:
+    runs = range(np.uint64(0), np.uint64(1))
+    resume(agent, runs)
+    exploit(agent, step, runs)
 
 
 @entry

@@ -8,7 +8,7 @@ from typing import Any
 from agents.core import hooks, kernel_state, making
 from gym_bandits.introspection import names_in
 
-_HOOKS = {"act", "update", "prepare", "learn"}  # The last two are a baseline's.
+_HOOKS = {"act", "update", "prepare", "learn", "ascend"}  # The last three are a baseline's and an optimiser's.
 _HOOKS |= {name for name, hook in vars(hooks).items() if hasattr(hook, "default")}
 
 
@@ -23,13 +23,16 @@ def _refuse(kernels: tuple[type, ...], agent: type) -> None:
         name for cls in (*kernels, agent) for method in _methods(cls).values() for name in names_in(method.__code__)
     }
     for cls in kernels:
-        ours = {name for base in cls.__mro__ if making.is_ours(base) for name in vars(base)}
-        own = {name for name in _methods(cls) if not name.startswith("_")}
-        known = {*_HOOKS, *(ours & own)}
-        expected = {name for name in known if name in ours or name not in own}
-        for name in sorted(own - used - known):
-            if nearest := difflib.get_close_matches(name, expected, 1, 0.8):
-                raise ValueError(f"nothing calls {cls.__name__}.{name}; did you mean {nearest[0]}?")
+        _refuse_near(cls, _HOOKS, set(_methods(cls)) - used)
+    _refuse_near(agent, set(), {name for name in _methods(agent) if name.startswith("make_")} - used)
+
+
+def _refuse_near(cls: type, hook_names: set[str], unused: set[str]) -> None:
+    ours = {name for base in cls.__mro__ if making.is_ours(base) for name in _methods(base)}
+    expected = ours | (hook_names - set(_methods(cls)))
+    for name in sorted(unused - ours - hook_names):
+        if not name.startswith("_") and (nearest := difflib.get_close_matches(name.lower(), expected, 1, 0.8)):
+            raise ValueError(f"nothing calls {cls.__name__}.{name}; did you mean {nearest[0]}?")
 
 
 def _methods(cls: type) -> dict[str, Any]:

@@ -43,13 +43,13 @@ class OnlineAgent(Agent):
     ) -> tuple[Array, None]:
         if self.gives_probabilities:
             return super().predict(observation, state, episode_start, deterministic)
-        double = self._double(self._predict_rng)
+        double = self._exploiting(self._predict_rng) if deterministic else self._double(self._predict_rng)
         batch = spaces.unbatch(self.observation_space, observation)
         return np.asarray(double.act(observation) if batch is None else [double.act(one) for one in batch]), None
 
     def player(self, env: Env, rng: np.random.Generator, deterministic: bool = False) -> Callable[[Any], Any]:
         only_acts = not self.gives_probabilities and type(self).predict is OnlineAgent.predict
-        return self._double(rng).act if only_acts else super().player(env, rng, deterministic)
+        return self._exploiting(rng).act if only_acts else super().player(env, rng, deterministic)
 
     @property
     def diverged(self) -> bool:
@@ -69,6 +69,10 @@ class OnlineAgent(Agent):
                 vars(double)[name] = copy.deepcopy(value, shared)
         double.action_space.seed(int(rng.integers(2**32)))
         return double
+
+    def _exploiting(self, rng: np.random.Generator) -> OnlineAgent:
+        """A `_double` that does not explore, if the agent can tell that apart."""
+        return self._double(rng)
 
     def _join_env(self) -> bool:
         """Carry on where `learn` left off if the env is as it was left, and otherwise reset it. True after a reset."""

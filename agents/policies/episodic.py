@@ -16,7 +16,9 @@ class EpisodicAgent(PolicyAgent):
 
     @property
     def optimizer_name(self) -> str:
-        return f"{optimizers.NAMES[self.optimizer]} at {self.step_size:.6g}"
+        is_own = self._overrides("make_optimizer")
+        name = type(self.kernel.optimizer).__name__ if is_own else optimizers.NAMES[self.optimizer]
+        return f"{name} at {self.step_size:.6g}"
 
     @property
     def longest_episode(self) -> int:

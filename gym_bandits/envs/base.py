@@ -38,6 +38,8 @@ class KernelEnv(gym.Env[Any, Any], ABC):
         """Each is how many there are, or a Box."""
         self.observation_space, self.observation_count = _space_and_count(observations)
         self.action_space, self.action_count = _space_and_count(actions)
+        if isinstance(actions, gym.spaces.Box) and actions.dtype not in (np.float32, np.float64):
+            raise ValueError(f"a kernel's Box of actions must be of float32 or float64, not {actions.dtype}")
         self.kernel: Any = None
         self._seen = self.blank_observations(1)
         self._start_episode, self._step_once = Repeated(start_episode), Repeated(_step)
@@ -58,6 +60,8 @@ class KernelEnv(gym.Env[Any, Any], ABC):
             self._keyed_by, self._last_action = self.np_random, -1
             key = self.np_random.integers(2**63) if seed is None else seed % 2**64
             self.kernel = self.make_kernel(Streams.seeded(key, Role.ENV))
+            if not hasattr(self.kernel, "random"):
+                raise ValueError(f"{type(self.kernel).__name__} must keep the `random` that make_kernel is given")
         self._start_episode(self.kernel, self._seen)
         self._has_ended = False
         return self.shown(self._seen), {}

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import GRPO, BanditAgent, GradientBandit, Reinforce, load, train
+from agents import GRPO, ActorCritic, BanditAgent, GradientBandit, Reinforce, evaluate, load, train
 from agents.core import hooks
 from agents.gradient_bandit import GradientBanditKernel
 
@@ -40,6 +40,7 @@ def agent_with(base, **methods):
     [
         (Still, "probabilites", "probabilities"),
         (Still, "looks", "look"),
+        (Still, "Look", "look"),
         (Still, "abandon_episodes", "abandon_episode"),
         (GradientBanditKernel, "find_baselin", "find_baseline"),
         (GradientBanditKernel, "updates", "update"),
@@ -72,6 +73,28 @@ def test_a_baselines_hooks_are_checked_too():
 
     with pytest.raises(ValueError, match="did you mean learn"):
         Mine("Chain-v0").learn(1)
+
+
+def test_so_is_an_agents_maker_of_parts():
+    with pytest.raises(ValueError, match="did you mean make_optimizer"):
+        type("Mine", (Reinforce,), {"make_optimiser": lambda self, function: None})("Chain-v0").learn(1)
+
+
+def test_every_way_of_scoring_exploits():
+    def exploit(self, step, runs):
+        for run in runs:
+            step.action[run] = 1
+
+    def bandit():
+        return gym.make("KArmed-v0", means=[0, 10], noise=0)
+
+    cls = agent_with(Still, exploit=exploit)
+    logging = type("Logging", (cls,), {"losses": lambda self: {}})
+    for one, env in ((cls, bandit), (cls, lambda: gym.Wrapper(bandit())), (logging, bandit)):
+        per_run = train(one, env, steps=5, evaluation_episodes=2, workers=1).per_run
+        assert (per_run["mean_reward"], per_run["evaluated_return"]) == (0, 10)
+    agent = cls(bandit())
+    assert (evaluate(agent, bandit(), 2).sampled.value, agent.predict(0, deterministic=True)[0]) == (10, 1)
 
 
 def test_the_manual_lists_every_hook():
@@ -116,17 +139,23 @@ class HeavyReinforce(WithMomentum, Reinforce):
     pass
 
 
+class HeavyCritic(WithMomentum, ActorCritic):
+    pass
+
+
 class HeavyGRPO(WithMomentum, GRPO):
     pass
 
 
 @pytest.mark.parametrize(
-    ("cls", "policy"), [(HeavyReinforce, policy) for policy in ("table", "linear", "mlp")] + [(HeavyGRPO, "mlp")]
+    ("cls", "policy"),
+    [(HeavyReinforce, policy) for policy in ("table", "linear", "mlp")] + [(HeavyGRPO, "mlp"), (HeavyCritic, "table")],
 )
 def test_a_users_optimiser_with_a_counter_works_with_every_policy(cls, policy, tmp_path):
     arguments, bandit = {"policy": policy, "step_size": 0.5}, {"means": [0, 1], "noise": 0.1}
     result = train(cls, "KArmed-v0", env_kwargs=bandit, agent_kwargs=arguments, runs=3, steps=800)
     assert result.per_run["final_value"].min() > 0.8
+    assert result.agent(0).kernel.optimizer.steps[0] > 50
     whole, halved = (cls(gym.make("KArmed-v0", **bandit), seed=0, **arguments).learn(steps) for steps in (160, 80))
     halved.save(tmp_path / "agent.zip")
     np.testing.assert_array_equal(load(tmp_path / "agent.zip", halved.env).learn(80).parameters, whole.parameters)

@@ -141,3 +141,10 @@ def test_an_observation_outside_its_space_is_the_envs_fault(space, observation):
     env.step = lambda _: (observation, 0.0, False, False, {})
     with pytest.raises(ValueError, match=r"Spaces\.step returned, observation"):
         Reinforce(env).learn(3)
+
+
+def test_a_policy_that_diverges_does_not_use_up_the_budget():
+    agent = Reinforce(wrapped("Pendulum-v1"), step_size=1e40, seed=0)
+    with pytest.raises(FloatingPointError, match="diverged"):
+        agent.learn(10**7)
+    assert agent.num_timesteps < 10**6

@@ -7,6 +7,7 @@ from scipy import stats
 
 from agents import FastPPO, Reinforce, train
 from gym_bandits import inspection
+from gym_bandits.envs import KernelEnv
 from gym_bandits.envs.vector import KernelVectorEnv
 from gym_bandits.stand_ins import CartPoleEnv, PendulumEnv
 from tests.helpers import assert_mean_is
@@ -114,3 +115,12 @@ def test_a_vector_of_envs_with_box_actions_steps_as_each_does_alone():
     for action in ([1, 2], [np.nan]):
         with pytest.raises(ValueError, match=r"action.* must"):
             singles[0].step(action)
+
+
+def test_an_env_kernel_is_refused_a_box_of_whole_actions():
+    class Orders(KernelEnv):
+        def make_kernel(self, random):
+            return None
+
+    with pytest.raises(ValueError, match="float32 or float64"):
+        Orders(1, gym.spaces.Box(0, 5, (1,), np.int64))

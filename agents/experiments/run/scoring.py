@@ -87,7 +87,7 @@ def evaluated_returns(
     player: Any, env: Any, step: Step, settings: LoopSettings, allowance: Allowance, between: Callable[[], None]
 ) -> Array:
     """The same for each run of a block. `player` is a `Frozen` or a `Fixed`."""
-    runs = env.random.runs
+    runs = len(step.age)
     scores = _Scores(np.zeros(runs), np.zeros(runs), np.zeros(runs, np.int64), allowance)
     loop = Loop(env, player, scores, step, settings._replace(limit=allowance.limit, in_episodes=True, width=1))
     loop.reset()
