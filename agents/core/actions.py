@@ -14,25 +14,28 @@ from gym_bandits.envs.base import Action
 
 
 class Bounds(NamedTuple):
-    """Those of a Box, by which the loop clips each action. For any other space these arrays are empty."""
+    """Those of a Box. An agent may draw outside them and learn from what it drew, so the loop clips each action."""
 
     low: Array
     high: Array
     scratch_action: Array
 
-    @classmethod
-    def of(cls, space: Any) -> Bounds:
-        low, high = (space.low, space.high) if isinstance(space, Box) else np.zeros((2, 0), np.float32)
-        dtype = np.float32 if low.dtype == np.float32 else np.float64
-        return cls(low.ravel().astype(dtype), high.ravel().astype(dtype), np.zeros(low.size, dtype))
-
     def played(self, actions: Array, run: int) -> Action:
-        """An agent may draw outside the bounds, and learn from what it drew."""
-        if actions.ndim == 1:
-            return actions[run]
         for part in range(len(self.low)):
             self.scratch_action[part] = min(max(actions[run, part], self.low[part]), self.high[part])
         return self.scratch_action
+
+
+class NoBounds(NamedTuple):
+    def played(self, actions: Array, run: int) -> Action:
+        return actions[run]
+
+
+def bounds_of(space: Any) -> Any:
+    if not isinstance(space, Box):
+        return NoBounds()
+    dtype = np.float32 if space.dtype == np.float32 else np.float64
+    return Bounds(space.low.ravel().astype(dtype), space.high.ravel().astype(dtype), np.zeros(space.low.size, dtype))
 
 
 class Actions:
@@ -42,7 +45,7 @@ class Actions:
         self.space: Any = space
         self.count = int(space.n) if isinstance(space, Discrete) else 0
         self._start = int(space.start) if isinstance(space, Discrete) else getattr(space, "start", 0)
-        self.bounds = Bounds.of(space)
+        self.bounds = bounds_of(space)
         self._shape = space.shape
         self._is_continuous = self.space.dtype.kind == "f"
 

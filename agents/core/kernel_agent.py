@@ -308,9 +308,10 @@ class _OwnEnv(PythonEnv):
         super().__init__(agent.env, agent._observations, agent._actions, step, scored, has_regret)
         self._agent = agent
         self._attributes = vars(agent)  # A subclass's `__setattr__` would cost as much as the rest of a step.
+        self._episode_offset = agent.num_episodes - step.episodes.item()  # Only the kernel counts a user's own loop.
 
     def start_episode(self) -> Any:
-        self._attributes["num_episodes"] += 1
+        self._attributes["num_episodes"] = self._episode_offset + self._step.episodes.item()
         return self._agent._reset_env()
 
     def note(self, result: StepResult) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from agents.core.actions import Bounds
+from agents.core.actions import Bounds, NoBounds, bounds_of
 from agents.core.budget import Budget
 from agents.core.hooks import exploit, has, look, reset_env, resume
 from agents.core.step import Step
@@ -33,12 +33,12 @@ class LoopSettings(NamedTuple):
     limit: int
     in_episodes: bool
     width: int  # Runs that step together. Runs whose clocks may differ must go one at a time.
-    bounds: Bounds
+    bounds: Bounds | NoBounds
 
     @classmethod
     def of(cls, source: KernelEnv, env: Env, budget: Budget, width: int) -> LoopSettings:
         width = 1 if budget.in_episodes and not source.is_bandit else width
-        limit, bounds = budget.episode_limit(env), Bounds.of(source.action_space)
+        limit, bounds = budget.episode_limit(env), bounds_of(source.action_space)
         return cls(source.observation_count, source.action_count, limit, budget.in_episodes, width, bounds)
 
 
@@ -204,7 +204,7 @@ class Loop:
     def __init__(self, env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings) -> None:
         self._parts = env, agent, recorder, step, settings
         self._play = Repeated(_singly if settings.width == 1 else _together)
-        self._stretch = 1 if calls_python(env) else 2_000_000 // max(256, settings.observations * settings.actions) + 1
+        self._stretch = 2 if calls_python(env) else 2_000_000 // max(256, settings.observations * settings.actions) + 1
         self._play(*self._parts, 0, 0)  # Compiles, outside anyone's stopwatch.
 
     def reset(self) -> None:
