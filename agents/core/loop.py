@@ -44,7 +44,7 @@ class LoopSettings(NamedTuple):
 
 @optional
 def calls_python(env: EnvKernel) -> bool:
-    """Whether Python has a turn in each step."""
+    """Whether a step may take any time at all."""
     return False
 
 
@@ -55,7 +55,12 @@ def is_truncated(env: EnvKernel, run: int) -> bool:
 
 
 @optional
-def after_learning(env: EnvKernel, step: Step, runs: range) -> None:
+def before_learning(env: EnvKernel, agent: Any, step: Step, runs: range) -> None:
+    """Comes between the env's step and the agent's update."""
+
+
+@optional
+def after_learning(env: EnvKernel, agent: Any, step: Step, runs: range) -> None:
     """Comes between the agent's update and the recorder."""
 
 
@@ -145,14 +150,10 @@ def _play(
             look(agent, step, runs)
             agent.act(step, runs)
             _step_env(env, step, settings, runs)
-            if calls_python(env):
-                resume(agent, runs)
-                look(agent, step, runs)
+            before_learning(env, agent, step, runs)
             agent.update(step, runs)
             _move_on(env, agent, step, settings, runs)
-            after_learning(env, step, runs)
-            if calls_python(env):
-                resume(agent, runs)
+            after_learning(env, agent, step, runs)
             recorder.record(step, runs)
     return most
 

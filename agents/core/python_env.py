@@ -8,6 +8,7 @@ import numpy as np
 
 from agents.core import spaces, stepping
 from agents.core.actions import Actions
+from agents.core.hooks import look, resume
 from agents.core.observations import Reader
 from agents.core.step import Step
 from gym_bandits.checks import Array
@@ -43,10 +44,16 @@ class PythonEnvKernel(NamedTuple):
     def is_truncated(self, run: int) -> bool:
         return bool(self.outcome[_TRUNCATED] > 0)
 
-    def after_learning(self, step: Step, runs: range) -> None:
+    def before_learning(self, agent: Any, step: Step, runs: range) -> None:
+        """The env may have used the agent, as in self-play."""
+        resume(agent, runs)
+        look(agent, step, runs)
+
+    def after_learning(self, agent: Any, step: Step, runs: range) -> None:
         step.reward[0] = self.outcome[_SCORED_REWARD]
         if self.is_watched:
             self.watching.call()
+        resume(agent, runs)
 
 
 class PythonEnv:
