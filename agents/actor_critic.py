@@ -10,7 +10,6 @@ from agents.estimators import critics
 from agents.estimators.returns import td_target
 from agents.parts import optimizers
 from agents.policies.agent import PolicyAgent
-from agents.policies.function import Function
 from agents.policies.policy import StepPolicy
 from gym_bandits import checks
 from gym_bandits.checks import Array
@@ -40,14 +39,19 @@ class ActorCriticKernel(NamedTuple):
     def update(self, step: Step, runs: range) -> None:
         """δ = R + γ v(S') − v(S); w += αʷ δ ∇v(S); θ += α γᵗ δ ∇ log π(A|S)."""
         for run in runs:
-            here, next_value = step.observation[run], self.critic.value(run, step.next_observation[run])
+            state = step.observation[run]
+            next_value = self.critic.value(run, step.next_observation[run])
             target = td_target(step.reward[run], self.gamma, next_value, step.terminated[run])
-            error = target - self.critic.value(run, here)
-            self.critic.correct(run, here, error)
-            self.discount[run] = self.discount[run] * self.gamma if self.discount_steps and step.age[run] else 1.0
-            self.policy.add_gradient(run, step, run, self.discount[run] * error, 0.0)
+            error = target - self.critic.value(run, state)
+            self.critic.correct(run, state, error)
+
+            if self.discount_steps and step.age[run] > 0:
+                self.discount[run] *= self.gamma
+            else:
+                self.discount[run] = 1.0
+            self.policy.add_score(run, step, run, self.discount[run] * error)
             self.optimizer.ascend(run, self.policy.function, self.step_size)
-            self.policy.function.adapt(run, here)
+            self.policy.function.adapt(run, state)
 
     def resume(self, runs: range) -> None:
         self.policy.resume(runs)
@@ -68,6 +72,8 @@ class ActorCritic(PolicyAgent):
     refused unless `allow_aliasing` is set.
     """
 
+    _REBUILT = (*PolicyAgent._REBUILT, "optimizer")
+
     def __init__(
         self,
         env: Env | str,
@@ -83,6 +89,7 @@ class ActorCritic(PolicyAgent):
         hidden: tuple[int, ...] = (32,),
     ) -> None:
         super().__init__(env, policy, features, hidden, initial_policy, seed)
+        self.optimizer = "adam" if self.policy == "mlp" else "sgd"
         usual_step, usual_value_step = (3e-4, 0.01) if self.policy == "mlp" else (0.1, 0.1)
         self.step_size = checks.positive("step_size", checks.given(step_size, usual_step))
         self.value_step_size = checks.number("value_step_size", checks.given(value_step_size, usual_value_step), 0, 1)
@@ -97,20 +104,9 @@ class ActorCritic(PolicyAgent):
             )
 
     @property
-    def optimizer(self) -> str:
-        return "adam" if self.policy == "mlp" else "sgd"
-
-    @property
-    def optimizer_name(self) -> str:
-        return optimizers.NAMES[self.optimizer]
-
-    @property
     def values(self) -> Array:
         """v, as [observation]."""
         return critics.values_of(self, self.kernel.critic)
-
-    def make_optimizer(self, function: Function) -> optimizers.Optimizer:
-        return optimizers.make_optimizer(self.optimizer, function)
 
     def make_kernel(self, random: Streams) -> ActorCriticKernel:
         function, head, _ = self.make_policy(random)

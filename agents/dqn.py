@@ -11,14 +11,13 @@ from agents.core.step import Step
 from agents.parts import optimizers
 from agents.parts.replay import Replay
 from agents.parts.schedules import Horizon, Schedule
-from agents.policies.function import Function
+from agents.policies.function import Function, look_at_copies, output_for
 from agents.policies.softmax import best_probabilities, choose_best
-from agents.twins.agent import Twin
+from agents.twins.agent import EnvOrMaker, Twin
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline, outlined
 from gym_bandits.compiled.views import flattened
-from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
 
 
@@ -32,7 +31,7 @@ def huber(error: float) -> tuple[float, float]:
 class DQNKernel(NamedTuple):
     q: Function
     target: Function  # Q̂: a copy that lags behind.
-    optimizer: optimizers.Adam
+    optimizer: optimizers.Optimizer
     replay: Replay
     epsilon: Array  # [run]
     updates: Array  # [run]
@@ -46,7 +45,7 @@ class DQNKernel(NamedTuple):
     actions: int
     gamma: float
     tau: float
-    train_freq: int
+    train_freq: int  # This and the target's interval count the steps of one copy.
     gradient_steps: int
     target_update_interval: int
     max_grad_norm: float
@@ -55,31 +54,43 @@ class DQNKernel(NamedTuple):
     def act(self, step: Step, runs: range) -> None:
         for run in runs:
             self.exploration.require_known(self.horizon.share_done(step, run))
+            # As in SB3, one draw decides whether all copies explore.
             if step.steps[run] < self.learning_starts[0] or self.random.uniform(run) < self.epsilon[run]:
-                step.action[run] = self.random.below(run, self.actions)
+                for row in step.rows(run):
+                    step.action[row] = self.random.below(run, self.actions)
             else:
                 self.exploit(step, range(run, run + np.uint64(1)))
 
     def exploit(self, step: Step, runs: range) -> None:
         for run in runs:
-            step.action[run] = choose_best(self.q.output(run, step.observation[run]), self.random, run)
+            look_at_copies(self.q, step, run)
+            for row in step.rows(run):
+                step.action[row] = choose_best(output_for(self.q, step, run, row), self.random, run)
 
     def update(self, step: Step, runs: range) -> None:
         """Algorithm 1."""
         for run in runs:
-            self.replay.add(step, run)
-            steps, done = step.steps[run] + 1, self.horizon.share_done(step, run)
+            for row in step.rows(run):
+                self.replay.add(step, run, row)
             self.target_clock[run] += 1
             if self.target_clock[run] % self.target_update_interval == 0:
                 self.move_target(run)
+            done = self.horizon.share_done(step, run)
             if not np.isnan(done):
                 self.epsilon[run] = self.exploration.at(done)
-            if steps % self.train_freq == 0 and steps > self.learning_starts[0] and self.gradient_steps:
-                rate, loss = self.learning_rate.at(done), 0.0
-                for _ in range(self.gradient_steps):
-                    loss += self.learn(run, rate) / self.gradient_steps
-                if run == 0:
-                    self.scratch_losses[0], self.scratch_losses[1] = loss, rate
+            steps = step.steps[run] + step.copies()
+            if steps // step.copies() % self.train_freq == 0 and steps > self.learning_starts[0]:
+                self.train(run, done)
+
+    def train(self, run: int, done: float) -> None:
+        if self.gradient_steps:
+            rate = self.learning_rate.at(done)
+            loss = 0.0
+            for _ in range(self.gradient_steps):
+                loss += self.learn(run, rate) / self.gradient_steps
+            if run == 0:
+                self.scratch_losses[0] = loss
+                self.scratch_losses[1] = rate
 
     @outlined
     def learn(self, run: int, rate: float) -> float:
@@ -167,7 +178,7 @@ class FastDQN(Twin):
 
     def __init__(
         self,
-        env: Env | str,
+        env: EnvOrMaker,
         learning_rate: float | str = 1e-4,
         buffer_size: int = 1_000_000,
         learning_starts: int = 100,
@@ -185,9 +196,10 @@ class FastDQN(Twin):
         policy: str = "mlp",
         features: Any = None,
         seed: int | None = None,
+        n_envs: int = 1,
         **others: Any,
     ) -> None:
-        super().__init__(env, policy, policy_kwargs, features, None, seed, others)
+        super().__init__(env, n_envs, policy, policy_kwargs, features, None, seed, others)
         self._require_discrete_actions()
         if isinstance(train_freq, tuple | list) and len(train_freq) == 2:
             train_freq, unit = train_freq
@@ -218,9 +230,11 @@ class FastDQN(Twin):
 
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
         kernel.learning_starts[0] = self.fitted_to(budget).get("learning_starts", self.learning_starts)
-        return self._with_room(
-            super().fit(kernel, budget, step), int(kernel.replay.added[0]) + budget.most_steps(self.env)
-        )
+        most_steps = budget._replace(amount=budget.amount + self.n_envs - 1).most_steps(self.env)
+        return self._with_room(super().fit(kernel, budget, step), int(kernel.replay.added[0]) + most_steps)
+
+    def make_optimizer(self, function: Function) -> optimizers.Optimizer:
+        return optimizers.Adam.fresh(function, self._optimizer_option("eps", 1e-8))
 
     def make_kernel(self, random: Streams) -> DQNKernel:
         q, target = (self._make_network(random, "q", self.action_count, 0, self.batch_size, 1.0) for _ in range(2))
@@ -228,7 +242,7 @@ class FastDQN(Twin):
         return DQNKernel(
             q=q,
             target=target,
-            optimizer=optimizers.Adam.fresh(q, self._optimizer_option("eps", 1e-8)),
+            optimizer=self.make_optimizer(q),
             replay=Replay.blank(self.blank_step(random.runs), room=1),
             epsilon=np.full(random.runs, self.exploration_initial_eps),
             updates=np.zeros(random.runs, np.int64),
@@ -243,15 +257,15 @@ class FastDQN(Twin):
             gamma=self.gamma,
             tau=self.tau,
             train_freq=self.train_freq,
-            gradient_steps=self.train_freq if self.gradient_steps == -1 else self.gradient_steps,
-            target_update_interval=self.target_update_interval,
+            gradient_steps=self.train_freq * self.n_envs if self.gradient_steps == -1 else self.gradient_steps,
+            target_update_interval=max(self.target_update_interval // self.n_envs, 1),
             max_grad_norm=self.max_grad_norm,
             random=random,
         )
 
     def _with_room(self, kernel: Any, steps: int) -> Any:
         """The replay buffer is no larger than what it may be asked to hold."""
-        room = min(steps, self.buffer_size)
+        room = min(steps, max(self.buffer_size // self.n_envs, 1) * self.n_envs)
         return kernel._replace(replay=kernel.replay.with_room(room)) if room > kernel.replay.reward.shape[1] else kernel
 
     def _make_room(self, saved: dict[str, Array]) -> None:
@@ -259,5 +273,6 @@ class FastDQN(Twin):
 
     def _before_update(self) -> None:
         replay = self.kernel.replay
-        if replay.added[0] >= replay.reward.shape[1]:
-            self.kernel = self._with_room(self.kernel, 2 * int(replay.added[0]))
+        needed = int(replay.added[0]) + self.n_envs
+        if needed > replay.reward.shape[1]:
+            self.kernel = self._with_room(self.kernel, 2 * needed)

@@ -11,110 +11,88 @@ from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
 from agents.core.step import Step
 from agents.estimators.groups import Group, GroupWeights
-from agents.estimators.objectives import clipped_objective, corrected_kl_slope, kl_slope
+from agents.estimators.objectives import Clipped, KLPenalty
 from agents.parts import optimizers
-from agents.parts.batch import Batch, Steps
-from agents.parts.starts import Starts
+from agents.parts.groups import Groups
+from agents.parts.learner import Learner
+from agents.parts.trajectory import Trajectory
 from agents.policies.episodic import EpisodicAgent
 from agents.policies.policy import FirstPolicy, Policy
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.envs.base import EnvKernel, KernelEnv, Observation
-from gym_bandits.exact.groups import MOST_GROUP_SIZE, require_even_handed
+from gym_bandits.exact.groups import MOST_GROUP_SIZE, require_symmetric
 from gym_bandits.streams import Streams
 
 
-class GRPOKernel(NamedTuple):
-    def learn(self, run: int, steps: Steps) -> None:
-        """θ += α Σᵢ wᵢ ∇ log π(episode i), once for each epoch."""
-        self.score_episodes(run, steps)
-        self.group.weigh()
+class GRPORule(NamedTuple):
+    policy: Policy
+    estimator: GroupAdvantage
+    objective: Clipped
+    penalty: KLPenalty
+    optimizer: optimizers.Optimizer
+    step_size: float
+    epochs: int
+    needs_old_policy: bool  # With one epoch and no KL, nothing is compared with it.
+
+    def learn(self, run: int, steps: Trajectory) -> None:
+        """Equation 3: for each epoch, one step up Σₜ of the clipped objective, less β KL."""
+        if self.needs_old_policy:
+            for t in range(len(steps.time)):
+                steps.log_probability[t] = self.policy.log_probability(run, steps, t)
+        weights = self.estimator.weigh(run, steps)
         for epoch in range(self.epochs):
-            self.add_gradient(run, steps, epoch)
+            for t in range(len(weights)):
+                log_probability = steps.log_probability[t]
+                ratio = 1.0
+                gain = weights[t]
+                if epoch > 0:  # Until then the policy has not moved, so there is nothing to clip.
+                    log_probability = self.policy.log_probability(run, steps, t)
+                    ratio = math.exp(log_probability - steps.log_probability[t])
+                    gain = self.objective.slope(weights[t], ratio)
+                cost = self.estimator.scratch_factors[t] * self.penalty.slope(steps, t, log_probability, ratio)
+                self.policy.add_score(run, steps, t, gain - cost)
             self.optimizer.ascend(run, self.policy.function, self.step_size)
 
-    def score_episodes(self, run: int, steps: Steps) -> None:
-        """An episode's reward is its return, less β (log π − log π_ref) at each step if the KL is in the reward."""
-        group, episode = self.group, -1
-        for t in range(len(steps.time)):
-            reward = steps.reward[t]
-            if self.kl_in_reward or self.kl_in_loss or self.epochs > 1:
-                self.old_logs[t] = self.policy.log_probability(run, steps, t)
-            if self.kl_in_reward:
-                reward -= self.kl_in_reward * (self.old_logs[t] - self.reference.log_probability(steps, t))
-            episode += steps.time[t] == 0
-            group.rewards[episode] = reward + (group.rewards[episode] if steps.time[t] else 0.0)
-            group.lengths[episode] = steps.time[t] + 1
+    def stored(self) -> Stored:
+        return {"policy": self.policy, "optimizer": optimizers.stored_with(self.optimizer, self.policy.function)}
 
-    def add_gradient(self, run: int, steps: Steps, epoch: int) -> None:
-        """In the first epoch the policy has not moved, so every ratio is 1 and nothing is clipped."""
-        episode = -1
-        for t in range(len(steps.time)):
-            episode += steps.time[t] == 0
-            weight, log, ratio = self.group.weights[episode], self.old_logs[t], 1.0
-            if epoch:
-                log = self.policy.log_probability(run, steps, t)
-                ratio = math.exp(log - self.old_logs[t])
-                _, weight = clipped_objective(ratio, weight, self.clip_low, self.clip_high)
-            if self.kl_in_loss:
-                log_ratio = log - self.reference.log_probability(steps, t)
-                slope = corrected_kl_slope(log_ratio, ratio) if self.corrects_kl else kl_slope(log_ratio)
-                weight -= self.kl_in_loss * self.group.factors[episode] * slope
-            self.policy.add_gradient(run, steps, t, weight, 0.0)
 
-    policy: Policy
-    reference: FirstPolicy
-    optimizer: optimizers.Optimizer
-    batch: Batch
-    starts: Starts
+class GroupAdvantage(NamedTuple):
     group: Group
-    old_logs: Array  # [step]: log π(Aₜ|Sₜ), as it was when the group was played.
-    updates: Array  # [run]
-    step_size: float
-    kl_in_reward: float  # One of these two is β, and the other 0.
-    kl_in_loss: float
-    corrects_kl: bool
-    epochs: int
-    clip_low: float
-    clip_high: float
-    random: Streams
+    penalty: KLPenalty
+    scratch_factors: Array  # [step]: its share in the aggregate, such as 1 / the group's tokens.
+
+    def weigh(self, run: int, steps: Trajectory) -> Array:
+        """Each step has its episode's advantage, times its share in the aggregate."""
+        self.score_episodes(steps)
+        self.group.weigh()
+        episode = 0
+        for t in range(len(steps.time)):
+            steps.weights[t] = self.group.weights[episode]
+            self.scratch_factors[t] = self.group.factors[episode]
+            if steps.has_ended(t):
+                episode += 1
+        return steps.weights
+
+    def score_episodes(self, steps: Trajectory) -> None:
+        """An episode's reward is its return, less the KL's cost if that is in the reward."""
+        episode = 0
+        total = 0.0
+        for t in range(len(steps.time)):
+            total += steps.reward[t] - self.penalty.cost(steps, t)
+            if steps.has_ended(t):
+                self.group.rewards[episode] = total
+                self.group.lengths[episode] = steps.time[t] + 1
+                episode += 1
+                total = 0.0
+
+
+class GroupLearner(Learner):
+    collector: Groups
 
     def reset_env(self, env: EnvKernel, step: Step, run: int) -> Observation:
-        return self.starts.reset(env, step, run)
-
-    def act(self, step: Step, runs: range) -> None:
-        for run in runs:
-            self.policy.act(step, run, self.random)
-
-    def update(self, step: Step, runs: range) -> None:
-        for run in runs:
-            self.starts.require_shared(self.batch, step, run)
-            is_kept = step.age[run] < self.batch.longest
-            if is_kept and len(self.batch.add(step, range(run, run + np.uint64(1)))):
-                steps = self.batch.take(run, False)
-                self.learn(run, steps)
-                self.policy.adapt(run, steps)
-                self.starts.renew(run, self.random)
-                self.updates[run] += 1
-
-    def resume(self, runs: range) -> None:
-        self.policy.resume(runs)
-
-    def abandon_episode(self) -> None:
-        self.batch.clear()
-
-    def has_updated(self) -> Array:
-        return self.updates > 0
-
-    def update_counts(self) -> Array:
-        return self.updates
-
-    def probabilities(self, observations: Array) -> Array:
-        return self.policy.probabilities(observations)
-
-    def stored(self) -> Stored:
-        own = {name: getattr(self, name) for name in ("policy", "batch", "starts", "updates", "random")}
-        return own | {"optimizer": optimizers.stored_with(self.optimizer, self.policy.function)}
+        return self.collector.reset_env(env, step, run)
 
 
 class GRPO(EpisodicAgent):
@@ -153,14 +131,18 @@ class GRPO(EpisodicAgent):
         self.group_size = self.episodes_per_update = checks.integer("group_size", group_size, 2, MOST_GROUP_SIZE)
         checks.fits("group_size × the longest episode", self.group_size, self.longest_episode)
         self.weigh = GroupWeights(advantage, aggregate, k)
-        self.advantage, self.aggregate, self.k = self.weigh.advantage, self.weigh.aggregate, self.weigh.k
+        self.advantage = self.weigh.advantage
+        self.aggregate = self.weigh.aggregate
+        self.k = self.weigh.k
         self._settle(aggregate=self.aggregate)
-        self.weigh.make_group(self.group_size)
+        self.weigh.make_group(self.group_size)  # Which checks k against the size.
         if callable(self.advantage):
-            require_even_handed(self.advantage, self.group_size)
+            require_symmetric(self.advantage, self.group_size)
+
         self.kl = checks.number("kl", kl, 0)
         self.kl_in = checks.choice("kl_in", kl_in, ("reward", "loss", "corrected_loss"))
-        self.epochs, bounds = checks.integer("epochs", epochs, 1, 10**4), checks.finite("clip", clip, 0)
+        self.epochs = checks.integer("epochs", epochs, 1, 10**4)
+        bounds = checks.finite("clip", clip, 0)
         if bounds.shape not in ((), (2,)):
             raise ValueError(f"clip must be a number, or a pair for below and above, not {clip!r}")
         self.clip = np.broadcast_to(bounds, 2).tolist()
@@ -170,31 +152,32 @@ class GRPO(EpisodicAgent):
         """In a loop of your own, call this in place of `env.reset()`. It gives the observation of the group's start."""
         return self._reset_env(None if self.env.unwrapped._np_random else self._seed_env())
 
-    def make_kernel(self, random: Streams) -> GRPOKernel:
-        policy, longest = self.make_policy(random), self.longest_episode
-        return GRPOKernel(
-            policy=policy,
+    def make_kernel(self, random: Streams) -> GroupLearner:
+        policy = self.make_policy(random)
+        penalty = KLPenalty(
             reference=FirstPolicy.of(policy.head, self._first_outputs()),
-            optimizer=self.make_optimizer(policy.function),
-            batch=Batch.blank(self.blank_step(random.runs), self.group_size, longest, longest),
-            starts=Starts.fresh(random),
-            group=self.weigh.make_group(self.group_size),
-            old_logs=np.zeros(self.group_size * longest),
-            updates=np.zeros(random.runs, np.int64),
-            step_size=self.step_size,
-            kl_in_reward=self.kl * (self.kl_in == "reward"),
-            kl_in_loss=self.kl * (self.kl_in != "reward"),
-            corrects_kl=self.kl_in == "corrected_loss",
-            epochs=self.epochs,
-            clip_low=self.clip[0],
-            clip_high=self.clip[1],
-            random=random,
+            in_reward=self.kl if self.kl_in == "reward" else 0.0,
+            in_loss=0.0 if self.kl_in == "reward" else self.kl,
+            is_corrected=self.kl_in == "corrected_loss",
         )
+        factors = np.zeros(self.group_size * self.longest_episode)
+        rule = GRPORule(
+            policy=policy,
+            estimator=GroupAdvantage(self.weigh.make_group(self.group_size), penalty, factors),
+            objective=Clipped(*self.clip),
+            penalty=penalty,
+            optimizer=self.make_optimizer(policy.function),
+            step_size=self.step_size,
+            epochs=self.epochs,
+            needs_old_policy=self.epochs > 1 or self.kl > 0,
+        )
+        groups = Groups.blank(self.blank_step(random.runs), self.group_size, self.longest_episode, random)
+        return GroupLearner.of(rule, groups, random)
 
     def _reset_env(self, seed: int | None = None) -> Any:
         if seed is not None:
             stepping.reset(self.env, seed)
-        return stepping.reset_by_key(self.env, int(self.kernel.starts.keys.counters[0]))
+        return stepping.reset_by_key(self.env, int(self.kernel.collector.keys.counters[0]))
 
     def _learn_on(self, source: KernelEnv | None, budget: Budget, on_step: OnStep | None) -> None:
         """A key gives one start in Gymnasium's env and another in our stand-in for it, so no group spans the two."""

@@ -5,132 +5,104 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.core.kernel_state import Stored
-from agents.core.step import Step
-from agents.estimators.objectives import clipped_objective
-from agents.parts.schedules import Horizon, Schedule
-from agents.twins.on_policy import Learner, OnPolicyTwin
+from agents.estimators.advantages import GAE
+from agents.estimators.objectives import Clipped
+from agents.parts import optimizers
+from agents.parts.schedules import Schedule
+from agents.parts.trajectory import Trajectory
+from agents.policies.function import load_all
+from agents.policies.policy import Policy
+from agents.twins.agent import EnvOrMaker
+from agents.twins.losses import EPOCH, MINIBATCH, UPDATE, Losses
+from agents.twins.on_policy import JointOptimizer, OnPolicyTwin, TwinLearner
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import outlined
-from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
 
-_LOSSES = ("policy_gradient_loss", "value_loss", "entropy_loss", "clip_fraction", "approx_kl", "loss")
-_OTHERS = ("explained_variance", "learning_rate", "clip_range", "clip_range_vf")
 
-
-class PPOKernel(NamedTuple):
-    learner: Learner
-    scratch_old_logs: Array  # [step]: log π(Aₜ|Sₜ), as it was during the rollout.
-    scratch_minibatch: Array  # The first run's latest, of each of `_LOSSES`.
-    scratch_losses: Array  # And those of its latest rollout, with `_OTHERS`.
-    updates: Array  # [run]: epochs so far.
-    horizon: Horizon
+class PPORule(NamedTuple):
+    policy: Policy
+    estimator: GAE
+    optimizer: JointOptimizer
     learning_rate: Schedule
     clip_range: Schedule
     clip_range_vf: Schedule  # Infinite where values are not clipped.
     n_epochs: int
+    batch_size: int
     ent_coef: float
     vf_coef: float
     target_kl: float  # Infinite where there is none.
+    passes: Array  # [run]: the epochs so far, which SB3 counts as its updates.
+    losses: Losses
+    scratch_order: Array  # [step]
     random: Streams
 
-    def act(self, step: Step, runs: range) -> None:
-        for run in runs:
-            self.learner.policy.act(step, run, self.random)
-
-    def update(self, step: Step, runs: range) -> None:
-        for run in runs:
-            if self.learner.store(step, run):
-                self.learn(run, self.learner.estimate(step, run), self.horizon.share_done(step, run))
-
     @outlined
-    def learn(self, run: int, order: Array, done: float) -> None:
-        """Algorithm 1: several epochs over the rollout, in shuffled minibatches."""
-        learner, size = self.learner, len(self.learner.scratch_slots)
-        rate, clip, value_clip = self.learning_rate.at(done), self.clip_range.at(done), self.clip_range_vf.at(done)
-        self.note_old_policy(run, order)
-        self.begin_losses(run, order, rate, clip, value_clip)
-        minibatches = 0
-        for _ in range(self.n_epochs):
-            self.updates[run] += 1
-            self.random.permute(run, order)
-            for first in range(0, len(order), size):
-                divergence = self.add_gradient(run, order[first : first + size], clip, value_clip)
-                minibatches += 1
-                self.average_losses(run, minibatches, first // size + 1)
-                if divergence > 1.5 * self.target_kl:
-                    learner.discard(run)
-                    return
-                learner.ascend(run, rate)
+    def learn(self, run: int, rollout: Trajectory) -> None:
+        """Algorithm 1: several epochs over the rollout, in shuffled minibatches. Each takes a step up equation 9."""
+        actor = self.policy.function
+        critic = self.estimator.critic
+        value_clip = self.clip_range_vf.at(rollout.progress)
+        advantages = self.estimator.weigh(run, rollout)
+        self.note_old_policy(run, rollout)
+        self.losses.begin_update(run, rollout)
 
-    def add_gradient(self, run: int, batch: Array, clip: float, value_clip: float) -> float:
-        """Equation 9: the clipped objective − c₁ (v − target)² + c₂ entropy. Gives the KL from the old policy."""
-        learner, head, share = self.learner, self.learner.policy.head, 1 / len(batch)
-        learner.load(learner.policy.function, run, batch)
-        learner.load(learner.critic, run, batch)
-        centre, scale = learner.normalisation(batch)
-        gain = squares = entropy = clipped = divergence = 0.0
-        for place, t in enumerate(batch):
-            policy = learner.distribution(run, place, t)
-            log_ratio = head.log_probability(policy, learner.rollout.action[run, t]) - self.scratch_old_logs[t]
+        order = self.scratch_order[: len(advantages)]
+        for _ in range(self.n_epochs):
+            self.passes[run] += 1
+            self.losses.begin(run, EPOCH)
+            self.random.permute(run, order)
+            for first in range(0, len(order), self.batch_size):
+                minibatch = order[first : first + self.batch_size]
+                self.losses.begin(run, MINIBATCH)
+                divergence = self.add_policy_gradient(run, rollout, advantages, minibatch)
+                value_loss = self.estimator.add_value_gradient(run, rollout, minibatch, self.vf_coef, value_clip)
+                self.losses.note_minibatch(run, value_loss, divergence)
+                if divergence > 1.5 * self.target_kl:
+                    optimizers.discard(run, actor)
+                    optimizers.discard(run, critic)
+                    return
+                self.optimizer.ascend_both(run, actor, critic, self.learning_rate.at(rollout.progress))
+
+    def add_policy_gradient(self, run: int, rollout: Trajectory, advantages: Array, minibatch: Array) -> float:
+        """That of the clipped objective + c₂ entropy. Gives an estimate of the KL from the old policy."""
+        clip = self.clip_range.at(rollout.progress)
+        objective = Clipped(clip, clip)
+        centre, scale = self.estimator.normalisation(advantages, minibatch)
+        share = 1 / len(minibatch)
+        divergence = 0.0
+        load_all(self.policy.function, run, rollout.observation, minibatch, rollout.slots)
+        for t in minibatch:
+            choice = self.policy.choice(run, rollout, t, rollout.slots[t])
+            advantage = (advantages[t] - centre) / scale
+            log_ratio = choice.log_probability() - rollout.log_probability[t]
             ratio = math.exp(log_ratio)
-            objective, slope = clipped_objective(ratio, (learner.scratch_advantages[t] - centre) / scale, clip, clip)
-            change = learner.value(run, place) - learner.scratch_values[t]
-            error = learner.scratch_advantages[t] - min(max(change, -value_clip), value_clip)
-            value_slope = 2 * self.vf_coef * error * (abs(change) <= value_clip)
-            learner.add_slopes(run, place, t, policy, share * slope, share * self.ent_coef, share * value_slope)
+            choice.add_score(share * objective.slope(advantage, ratio))
+            choice.add_entropy_slope(share * self.ent_coef)
             divergence += share * (ratio - 1 - log_ratio)
-            if run == 0:
-                gain, squares = gain + share * objective, squares + share * error**2
-                entropy, clipped = entropy + share * learner.entropy(policy), clipped + share * (abs(ratio - 1) > clip)
-        loss = -gain + self.vf_coef * squares - self.ent_coef * entropy
-        for index, value in enumerate((-gain, squares, -entropy, clipped, divergence, loss)):
-            self.scratch_minibatch[index] = value
+            self.losses.note_choice(run, choice, objective.value(advantage, ratio), abs(ratio - 1) > clip, share)
         return divergence
 
-    def note_old_policy(self, run: int, order: Array) -> None:
-        learner, size = self.learner, len(self.learner.scratch_slots)
-        for first in range(0, len(order), size):
-            learner.load(learner.policy.function, run, order[first : first + size])
-            for place, t in enumerate(order[first : first + size]):
-                policy, action = learner.distribution(run, place, t), learner.rollout.action[run, t]
-                self.scratch_old_logs[t] = learner.policy.head.log_probability(policy, action)
-            learner.policy.function.release()
+    def note_old_policy(self, run: int, rollout: Trajectory) -> None:
+        count = len(rollout.reward)
+        for first in range(0, count, self.batch_size):
+            batch = range(first, min(first + self.batch_size, count))
+            load_all(self.policy.function, run, rollout.observation, batch, rollout.slots)
+            for t in batch:
+                rollout.log_probability[t] = self.policy.choice(run, rollout, t, rollout.slots[t]).log_probability()
+            self.policy.function.release()
 
-    def begin_losses(self, run: int, order: Array, rate: float, clip: float, value_clip: float) -> None:
-        if run == 0:
-            for index, value in enumerate((self.learner.explained_variance(order), rate, clip, value_clip)):
-                self.scratch_losses[len(_LOSSES) + index] = value
-
-    def average_losses(self, run: int, in_rollout: int, in_epoch: int) -> None:
-        """As SB3 logs them: four over the rollout, the KL over the last epoch, and the last loss."""
-        if run == 0:
-            for index, count in enumerate((in_rollout, in_rollout, in_rollout, in_rollout, in_epoch, 1)):
-                earlier = self.scratch_losses[index] if count > 1 else 0.0
-                self.scratch_losses[index] = earlier + (self.scratch_minibatch[index] - earlier) / count
-
-    def resume(self, runs: range) -> None:
-        self.learner.resume(runs)
-
-    def abandon_episode(self) -> None:
-        self.learner.abandon_episode()
-
-    def has_updated(self) -> Array:
-        return self.updates > 0
-
-    def update_counts(self) -> Array:
-        return self.learner.rollout.completed
-
-    def probabilities(self, observations: Array) -> Array:
-        return self.learner.policy.probabilities(observations)
-
-    def latest_losses(self) -> dict[str, float]:
-        return self.learner.as_logged(dict(zip(_LOSSES + _OTHERS, self.scratch_losses, strict=True)), self.updates[0])
-
-    def stored(self) -> Stored:
-        return {"": self.learner, "updates": self.updates, "horizon": self.horizon, "random": self.random}
+    def logged(self) -> dict[str, float]:
+        last = self.losses.means(MINIBATCH)
+        return {
+            "policy_gradient_loss": -self.losses.means(UPDATE).objective,
+            "clip_fraction": self.losses.means(UPDATE).clipped,
+            "approx_kl": self.losses.means(EPOCH).divergence,
+            "loss": -last.objective + self.vf_coef * last.value_loss - self.ent_coef * last.entropy,
+            "clip_range": self.clip_range.at(self.losses.progress),
+            "clip_range_vf": self.clip_range_vf.at(self.losses.progress),
+        }
 
 
 class FastPPO(OnPolicyTwin):
@@ -140,7 +112,7 @@ class FastPPO(OnPolicyTwin):
 
     def __init__(
         self,
-        env: Env | str,
+        env: EnvOrMaker,
         learning_rate: float | str = 3e-4,
         n_steps: int = 2048,
         batch_size: int = 64,
@@ -159,32 +131,34 @@ class FastPPO(OnPolicyTwin):
         features: Any = None,
         initial_policy: Any = None,
         seed: int | None = None,
+        n_envs: int = 1,
         **others: Any,
     ) -> None:
-        super().__init__(env, policy, policy_kwargs, features, initial_policy, seed, others)
+        super().__init__(env, n_envs, policy, policy_kwargs, features, initial_policy, seed, others)
         self._take(n_steps, gamma, gae_lambda, ent_coef, vf_coef, max_grad_norm, normalize_advantage)
         self.learning_rate = self._schedule("learning_rate", learning_rate)
         self.clip_range = self._schedule("clip_range", clip_range)
         never = Schedule(math.inf, math.inf)
         self.clip_range_vf = never if clip_range_vf is None else self._schedule("clip_range_vf", clip_range_vf)
-        self.batch_size = checks.integer("batch_size", batch_size, 1 + self.normalize_advantage, 10**8)
+        self.batch_size = checks.integer("batch_size", batch_size, 2 if self.normalize_advantage else 1, 10**8)
         self.n_epochs = checks.integer("n_epochs", n_epochs, 1, 10**4)
         self.target_kl = math.inf if target_kl is None else checks.number("target_kl", target_kl, 0)
 
-    def make_kernel(self, random: Streams) -> PPOKernel:
-        return PPOKernel(
-            learner=self.make_learner(random, min(self.batch_size, self.n_steps), self._adam),
-            scratch_old_logs=np.zeros(self.n_steps),
-            scratch_minibatch=np.zeros(len(_LOSSES)),
-            scratch_losses=np.full(len(_LOSSES + _OTHERS), np.nan),
-            updates=np.zeros(random.runs, np.int64),
-            horizon=Horizon.unknown(),
+    def make_kernel(self, random: Streams) -> TwinLearner:
+        batch_size = min(self.batch_size, self.rollout_size)
+        rule = PPORule(
+            *self._make_parts(random, batch_size),
             learning_rate=self.learning_rate,
             clip_range=self.clip_range,
             clip_range_vf=self.clip_range_vf,
             n_epochs=self.n_epochs,
+            batch_size=batch_size,
             ent_coef=self.ent_coef,
             vf_coef=self.vf_coef,
             target_kl=self.target_kl,
+            passes=np.zeros(random.runs, np.int64),
+            losses=Losses.blank(),
+            scratch_order=np.zeros(self.rollout_size, np.uint32),
             random=random,
         )
+        return self._make_learner(rule, random)

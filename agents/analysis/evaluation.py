@@ -11,12 +11,13 @@ import numpy as np
 
 from agents.analysis import statistics
 from agents.analysis.cut_values import value_within
-from agents.analysis.scored_rewards import Scored, scored_rewards
+from agents.analysis.scored_rewards import scored_rewards
 from agents.analysis.statistics import Estimate
 from agents.core import generators, making, normalisers, stepping
 from agents.core.base import Agent
 from agents.core.budget import LONGEST_EPISODE
 from agents.core.names import is_sb3s
+from agents.core.python_env import Scored
 from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env

@@ -1,6 +1,6 @@
 """The reward that is scored and logged. Behind a wrapper, it may not be the one that the agent learns from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,10 +8,9 @@ import gymnasium as gym
 from gymnasium.wrappers import NormalizeReward
 
 from agents.core import stepping
+from agents.core.python_env import Scored
 from gym_bandits import inspection
 from gym_bandits.inspection import Env
-
-Scored = Callable[[float], float]  # From a step's reward as the agent got it, to the one that counts.
 
 
 @contextmanager

@@ -13,11 +13,10 @@ from agents.core.hooks import for_problem
 from agents.core.kernel_agent import KernelAgent, compiled_source
 from agents.core.loop import Loop, LoopSettings, NoRecorder
 from agents.core.step import Step
-from agents.grpo import GRPOKernel
-from agents.parts.batch import Batch
+from agents.parts.episodes import Episodes
+from agents.parts.learner import Learner
 from agents.parts.optimizers import Ascent
-from agents.policies.episodic import EpisodicAgent
-from agents.reinforce import ReinforceKernel
+from agents.parts.trajectory import Buffer
 from gym_bandits import inspection
 from gym_bandits.checks import Array
 from gym_bandits.envs import KernelEnv
@@ -72,7 +71,7 @@ def _play_compiled(source: KernelEnv, agent: Any, seeds: Array, warm_up: int, me
     block, held, step = _copies(agent, seeds), np.array(preferences_of(agent)), agent.blank_step(len(seeds))
     tables = _tables_in(block, agent, len(seeds))
     hold = Hold(tables, held, np.zeros(tables.shape))
-    learns_only_at_the_end = type(block) in (ReinforceKernel, GRPOKernel)
+    learns_only_at_the_end = type(block).update is Learner.update
     recorder: Any = NoRecorder() if learns_only_at_the_end else hold
     settings = LoopSettings.of(source, agent.env, Budget(1, in_episodes=True), width=1)
     env = source.make_kernel(Streams.seeded(seeds, Role.ENV))
@@ -116,13 +115,16 @@ def _copies(agent: Any, seeds: Array) -> Any:
     """A block whose runs know what the agent knows, but draw anew, hold no steps, and follow plain ascent."""
     block = agent.make_kernel(Streams.seeded(seeds, Role.AGENT))
     _copy_into(block, agent.kernel)
-    return block._replace(optimizer=Ascent()) if isinstance(agent, EpisodicAgent) else block
+    if not isinstance(block, Learner):
+        return block
+    rule: Any = block.rule
+    return block._replace(rule=rule._replace(optimizer=Ascent()))
 
 
 def _copy_into(block: Any, own: Any) -> None:
     if isinstance(block, np.ndarray) and block.flags.writeable and block is not own:
         block[...] = own
-    elif isinstance(block, tuple) and not isinstance(block, Streams | Batch):
+    elif isinstance(block, tuple) and not isinstance(block, Streams | Episodes | Buffer):
         for part, own_part in zip(block, own, strict=True):
             _copy_into(part, own_part)
 

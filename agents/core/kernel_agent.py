@@ -2,24 +2,24 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from agents.core import generators, hooks, kernel_state, making, misspellings, spaces
+from agents.core import hooks, kernel_state, making, misspellings, own_env, spaces
 from agents.core.actions import Actions
 from agents.core.base import OnStep
 from agents.core.budget import Budget
-from agents.core.hooks import AgentKernel, for_problem
-from agents.core.loop import Loop, LoopSettings, NoRecorder, Recorder, act_once, exploit_once, update_once
+from agents.core.copies import Copies
+from agents.core.hooks import AgentKernel
+from agents.core.loop import LoopSettings, act_once, exploit_once, update_once
 from agents.core.observations import Flattened, Indexed, Reader
 from agents.core.online import OnlineAgent
-from agents.core.python_env import PythonEnv
-from agents.core.step import Step
-from agents.core.stepping import StepResult, checked_reward
+from agents.core.python_env import Exchange, PythonEnv, PythonEnvKernel, Scored
+from agents.core.step import Step, StepOfCopies
+from agents.core.stepping import checked_reward
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.compiled import Repeated
@@ -37,8 +37,11 @@ MOST_WEIGHT = 1e15  # A network with a larger one counts as diverged.
 class KernelAgent(OnlineAgent):
     """Write `make_kernel`. The kernel sees a discrete observation as an index from 0, and any other as a row."""
 
+    n_envs = 1  # The copies of its env. A kernel that may have several reads `step.rows(run)`.
+    make_env: Callable[[], Env] | None = None  # Makes another. Without it, `env` is copied.
+    _copies: Copies | None = None
     _REBUILT = (*OnlineAgent._REBUILT, "kernel", "_step", "_stand_in_random", "_observations", "_actions")
-    _REBUILT += ("_act_once", "_update_once")
+    _REBUILT += ("_act_once", "_update_once", "make_env", "_copies")
 
     def __init__(self, env: Env | str, seed: int | None = None) -> None:
         super().__init__(env, seed)
@@ -75,8 +78,11 @@ class KernelAgent(OnlineAgent):
         """The kernel, ready to go on from `step` for this budget."""
         return kernel
 
-    def blank_step(self, runs: int) -> Step:
-        return Step.blank(self._observations.blank(runs), self._actions.blank(runs))
+    def blank_step(self, runs: int, copies: int | None = None) -> Step:
+        """By default with the agent's own number of copies."""
+        rows = runs * (copies or self.n_envs)
+        kind = Step if rows == runs else StepOfCopies
+        return kind.blank(self._observations.blank(rows), self._actions.blank(rows), runs)
 
     @property
     def takes_the_loop(self) -> bool:
@@ -93,41 +99,21 @@ class KernelAgent(OnlineAgent):
         sees_alike = source is not None and bool(self._observations.count) == bool(source.observation_count)
         return sees_alike and self.takes_the_loop
 
-    @contextmanager
-    def loop_on_own_env(
-        self,
-        budget: Budget,
-        recorder: Recorder,
-        on_step: OnStep | None = None,
-        scored: Callable[[float], float] | None = None,
-        has_regret: bool = False,
-    ) -> Iterator[Loop]:
-        """A loop that steps the env in Python, and goes on from where the agent is."""
-        self.kernel = self.fit(self.kernel, budget, self._step)
-        # The env or `on_step` may call `act`, which writes to the agent's own step.
-        step = self._step._replace(observation=self._observations.blank(1), action=self._actions.blank(1))
-        env = _OwnEnv(self, step, scored, has_regret)
-        settings = self.settings_for(budget.episode_limit(self.env), budget.in_episodes)
-        core = self.env.unwrapped
-        with generators.installed(self._generators):
-            self._join_env()
-            step.age[0] = self._age
-            try:
-                env.show(self._observation, "step" if self._age else "reset")
-                step.observation[:] = env.seen
-                kernel = for_problem(self.kernel, core.kernel if isinstance(core, KernelEnv) else None)
-                yield Loop(env.make_kernel(on_step and partial(env.report, on_step)), kernel, recorder, step, settings)
-            finally:
-                env.update_agent()
-
     def settings_for(self, limit: int, in_episodes: bool) -> LoopSettings:
         """Those of a loop on an env in Python."""
         counts = self._observations.count, self._actions.count
         return LoopSettings(*counts, limit, in_episodes, width=1, bounds=self._actions.bounds)
 
-    def env_for_scoring(self, step: Step, scored: Callable[[float], float]) -> PythonEnv:
+    def env_for_scoring(self, step: Step, scored: Scored) -> PythonEnvKernel:
         """Playing on it leaves the agent as it is."""
-        return PythonEnv(self.env, copy.deepcopy(self._observations), self._actions, step, scored)
+        exchange = Exchange(step, copy.deepcopy(self._observations), self._actions)
+        return PythonEnvKernel.of([PythonEnv(self.env, exchange, scored=scored)])
+
+    def drop_copies(self) -> None:
+        """Close those of its env. The next `learn` makes them anew."""
+        if self._copies:
+            self._copies.close()
+        self._copies = None
 
     def act(self, observation: Any) -> Any:
         self._step.observation[0] = self._observations.encode(observation)
@@ -150,7 +136,7 @@ class KernelAgent(OnlineAgent):
         self._update_once(self.kernel, step, reward, terminated, truncated)
 
     def abandon_episode(self) -> None:
-        self._step.age[0] = 0
+        self._step.age[:] = 0
         hooks.abandon_episode(self.kernel)
 
     def action_probabilities(self, observation: Any) -> Array:
@@ -266,66 +252,16 @@ class KernelAgent(OnlineAgent):
 
     def _learn_on(self, source: KernelEnv | None, budget: Budget, on_step: OnStep | None) -> None:
         """`source` is the kernel env that may be stepped in place of the agent's own."""
-        if self.takes_the_loop and not source:
-            with self.loop_on_own_env(budget, NoRecorder(), on_step) as loop:
-                loop.play(self._clock(budget) + budget.amount, between=self._raise_if_diverged)
-            return
         self.kernel = self.fit(self.kernel, budget, self._step)
-        if source:
-            self._learn_compiled(source, budget)
-        else:
+        if self.takes_the_loop:
+            looping = own_env.compiled(self, source, budget) if source else own_env.in_python(self, budget, on_step)
+            with looping as loop:
+                loop.play(self._clock(budget) + budget.amount, between=self._raise_if_diverged)
+        elif self.n_envs == 1:
             super()._learn(budget, on_step)
-
-    def _learn_compiled(self, source: KernelEnv, budget: Budget) -> None:
-        """Takes over the env's state, and leaves the env as if it had been stepped."""
-        core, step, was_reset = self.env.unwrapped, self._step, self._join_env()
-        env: Any = source.kernel
-        step.observation[0], step.age[0] = self._observations.encode(self._observation), self._age
-        if source is not core:
-            env = source.make_kernel(self._stand_in_random)
-            if not was_reset:
-                env.state[0] = getattr(core, inspection.state_name(core))
-        steps, episodes = int(step.steps[0]), int(step.episodes[0])
-        try:
-            settings = LoopSettings.of(source, self.env, budget, 1)
-            loop = Loop(env, for_problem(self.kernel, env), NoRecorder(), step, settings)
-            if was_reset and source is not core:
-                loop.reset()
-            loop.play(budget.amount + (episodes if budget.in_episodes else steps))
-        finally:
-            self._observation, self._age = source.shown(step.observation), int(step.age[0])
-            self.num_timesteps += int(step.steps[0]) - steps
-            self.num_episodes += int(step.episodes[0]) - episodes
-            if source is not core:
-                setattr(core, inspection.state_name(core), env.state[0].copy())
-            inspection.set_elapsed_steps(self.env, self._age)
-
-
-class _OwnEnv(PythonEnv):
-    """An agent's env while the agent learns on it. It keeps the agent's counts, which anyone may read meanwhile."""
-
-    def __init__(self, agent: KernelAgent, step: Step, scored: Any, has_regret: bool) -> None:
-        super().__init__(agent.env, agent._observations, agent._actions, step, scored, has_regret)
-        self._agent = agent
-        self._attributes = vars(agent)  # A subclass's `__setattr__` would cost as much as the rest of a step.
-        self._episode_offset = agent.num_episodes - step.episodes.item()  # Only the kernel counts a user's own loop.
-
-    def start_episode(self) -> Any:
-        self._attributes["num_episodes"] = self._episode_offset + self._step.episodes.item()
-        return self._agent._reset_env()
-
-    def note(self, result: StepResult) -> None:
-        self._attributes["num_timesteps"] += 1
-        self._latest = result
-
-    def report(self, on_step: OnStep) -> None:
-        self.update_agent()
-        _, reward, terminated, _, info = self._latest
-        on_step(reward, terminated, self._step.truncated.item(), info)
-
-    def update_agent(self) -> None:
-        self._attributes["_observation"] = spaces.own(self.observation)
-        self._attributes["_age"] = self._step.age.item()
+        else:
+            overridden = next(filter(self._overrides, _BYPASSED))
+            raise ValueError(f"{type(self).__name__} overrides {overridden}, so it cannot have n_envs above 1")
 
 
 def compiled_source(agent: Any) -> KernelEnv | None:

@@ -49,7 +49,7 @@ def calls_python(env: EnvKernel) -> bool:
 
 
 @optional
-def is_truncated(env: EnvKernel, run: int) -> bool:
+def is_truncated(env: EnvKernel, row: int) -> bool:
     """Whether the env has cut the episode by itself. The loop keeps the time limit."""
     return False
 
@@ -65,34 +65,34 @@ def after_learning(env: EnvKernel, agent: Any, step: Step, runs: range) -> None:
 
 
 @inline
-def _any_outside(values: Array, count: int, runs: range) -> bool:
+def _any_outside(values: Array, count: int, rows: range) -> bool:
     """Kernels may be a user's, and compiled code would follow a bad index out of its array."""
     if values.ndim == 1:
         highest = np.uint32(0)
-        for run in runs:
-            highest = max(highest, values[run])
+        for row in rows:
+            highest = max(highest, values[row])
         return bool(highest >= count)
     is_finite = True
-    for run in runs:
+    for row in rows:
         for feature in range(values.shape[1]):
-            is_finite &= abs(values[run, feature]) < np.inf
+            is_finite &= abs(values[row, feature]) < np.inf
     return not is_finite
 
 
 @inline
-def _step_env(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) -> None:
-    if _any_outside(step.action, settings.actions, runs):
+def _step_env(env: EnvKernel, step: Step, settings: LoopSettings, rows: range) -> None:
+    if _any_outside(step.action, settings.actions, rows):
         raise ValueError("the agent's kernel chose an action outside the action space")
-    for run in runs:
-        action = settings.bounds.played(step.action, run)
-        following, step.reward[run], step.terminated[run], step.regret[run] = env.step(run, action)
-        put(step.next_observation, run, following)
-    if _any_outside(step.next_observation, settings.observations, runs):
+    for row in rows:
+        action = settings.bounds.played(step.action, row)
+        following, step.reward[row], step.terminated[row], step.regret[row] = env.step(row, action)
+        put(step.next_observation, row, following)
+    if _any_outside(step.next_observation, settings.observations, rows):
         raise ValueError(_BAD_OBSERVATION)
     is_finite = True
-    for run in runs:
-        step.truncated[run] = (step.age[run] + 1 >= settings.limit) | is_truncated(env, run)
-        is_finite &= abs(step.reward[run]) <= 1e3 * LARGEST
+    for row in rows:
+        step.truncated[row] = (step.age[row] + 1 >= settings.limit) | is_truncated(env, row)
+        is_finite &= abs(step.reward[row]) <= 1e3 * LARGEST
     if not is_finite:
         raise ValueError("the env's kernel gave a reward that is not a finite number")
 
@@ -100,32 +100,29 @@ def _step_env(env: EnvKernel, step: Step, settings: LoopSettings, runs: range) -
 @inline
 def _count(step: Step, runs: range) -> None:
     for run in runs:
-        ended = step.terminated[run] | step.truncated[run]
-        step.episodes[run] += ended
-        step.age[run] = (step.age[run] + 1) * (1 - ended)
+        for row in step.rows(run):
+            ended = step.terminated[row] | step.truncated[row]
+            step.episodes[run] += ended
+            step.age[row] = (step.age[row] + 1) * (1 - ended)
     for run in runs:
-        step.steps[run] += 1
+        step.steps[run] += step.copies()
 
 
 @inline
-def _move_on(env: EnvKernel, agent: Any, step: Step, settings: LoopSettings, runs: range) -> None:
-    _count(step, runs)
-    for run in runs:
-        if step.age[run] == 0:
-            put(step.observation, run, reset_env(agent, env, step, run))
+def _move_on(env: EnvKernel, agent: Any, step: Step, settings: LoopSettings, rows: range) -> None:
+    for row in rows:
+        if step.age[row] == 0:
+            put(step.observation, row, reset_env(agent, env, step, row))
         else:
-            put(step.observation, run, step.next_observation[run])
-    if _any_outside(step.observation, settings.observations, runs):
+            put(step.observation, row, step.next_observation[row])
+    if _any_outside(step.observation, settings.observations, rows):
         raise ValueError(_BAD_OBSERVATION)
 
 
 @entry
 def _reset(env: EnvKernel, agent: Any, step: Step, settings: LoopSettings) -> None:
-    runs = range(np.uint64(0), np.uint64(len(step.age)))
-    for run in runs:
-        put(step.observation, run, reset_env(agent, env, step, run))
-    if _any_outside(step.observation, settings.observations, runs):
-        raise ValueError(_BAD_OBSERVATION)
+    """Every age is 0."""
+    _move_on(env, agent, step, settings, range(np.uint64(0), np.uint64(len(step.age))))
 
 
 @inline
@@ -139,20 +136,22 @@ def _play(
     until: int,
     most: int,
 ) -> int:
-    """Play until every run's clock reads `until`, or for `most` steps. Returns what is left of `most`."""
+    """Play until every run's clock has reached `until`, or for `most` steps. Returns what is left of `most`."""
     clock = step.episodes if settings.in_episodes else step.steps
     for first in range(0, len(clock), width):
         count = width if width == 1 else min(width, len(clock) - first)
         runs = range(np.uint64(first), np.uint64(first) + np.uint64(count))  # Unsigned indices vectorise.
+        rows = step.rows_of_all(runs)
         resume(agent, runs)
         while clock[first] < until and most > 0:
             most -= count
             look(agent, step, runs)
             agent.act(step, runs)
-            _step_env(env, step, settings, runs)
+            _step_env(env, step, settings, rows)
             before_learning(env, agent, step, runs)
             agent.update(step, runs)
-            _move_on(env, agent, step, settings, runs)
+            _count(step, runs)
+            _move_on(env, agent, step, settings, rows)
             after_learning(env, agent, step, runs)
             recorder.record(step, runs)
     return most
@@ -189,14 +188,27 @@ def exploit_once(agent: Any, step: Step) -> None:
     exploit(agent, step, runs)
 
 
-@entry
-def update_once(agent: Any, step: Step, reward: float, terminated: bool, truncated: bool) -> None:
-    step.reward[0], step.terminated[0], step.truncated[0] = reward, terminated, truncated
+@inline
+def _update(agent: Any, step: Step) -> None:
     runs = range(np.uint64(0), np.uint64(1))
     resume(agent, runs)
     look(agent, step, runs)
     agent.update(step, runs)
     _count(step, runs)
+
+
+@entry
+def update_once(agent: Any, step: Step, reward: float, terminated: bool, truncated: bool) -> None:
+    """Python would take longer to write these three than the update takes."""
+    step.reward[0] = reward
+    step.terminated[0] = terminated
+    step.truncated[0] = truncated
+    _update(agent, step)
+
+
+@entry
+def update_copies(agent: Any, step: Step) -> None:
+    _update(agent, step)
 
 
 class Loop:
@@ -205,11 +217,13 @@ class Loop:
     def __init__(self, env: EnvKernel, agent: Any, recorder: Recorder, step: Step, settings: LoopSettings) -> None:
         self._parts = env, agent, recorder, step, settings
         self._play = Repeated(_singly if settings.width == 1 else _together)
-        self._stretch = 2 if calls_python(env) else 2_000_000 // max(256, settings.observations * settings.actions) + 1
+        cells = max(256, settings.observations * settings.actions) * step.copies()
+        self._stretch = 2 if calls_python(env) else 2_000_000 // cells + 1
         self._play(*self._parts, 0, 0)  # Compiles, outside anyone's stopwatch.
 
     def reset(self) -> None:
         env, agent, _, step, settings = self._parts
+        step.age[:] = 0
         # Most agents have no say in it, and share one compiled function.
         _reset(env, agent if has(agent, reset_env) else NoRecorder(), step, settings)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from agents.core import kernel_state, spaces
+from agents.core.kernel_agent import KernelAgent
 from agents.core.names import name_of
 from agents.core.saving import Saved
 from gym_bandits.checks import Array
@@ -34,7 +35,35 @@ def described_spaces(env: Env, version: int) -> list[Any]:
 def upgraded(saved: Saved, agent: Any, file: bytes) -> dict[str, Any]:
     """`agent` is freshly built from the same file."""
     state = _from_format_1(saved.state, agent) if saved.format < 2 else saved.state
-    return _from_format_2(state, agent, file) if saved.format < 3 else state
+    state = _from_format_2(state, agent, file) if saved.format < 3 else state
+    if isinstance(agent, KernelAgent) and "trajectory.time" in kernel_state.stored(agent.kernel):
+        return state | {"kernel": _with_a_trajectory(state["kernel"], agent)}
+    return state
+
+
+def _with_a_trajectory(old: dict[str, Array], agent: Any) -> dict[str, Array]:
+    """REINFORCE and GRPO kept a `batch`, and PPO and A2C a `rollout`. Neither said how an episode had ended."""
+    if "batch.time" in old:
+        steps = _without_prefix(old, "batch.")
+        ended = np.append(steps["time"], steps["unfinished"])[1:] == 0
+        if "starts.keys.counters" in old:
+            steps["keys.counters"] = old["starts.keys.counters"]
+        counts = {"horizon.end": np.zeros(2, np.int64)}
+    elif "rollout.ended" in old:  # At a time limit, the value of what would have followed is in its reward.
+        steps = _without_prefix(old, "rollout.")
+        ended = steps["ended"]
+        steps["time"] = np.zeros(len(ended))  # Neither rule reads it.
+        counts = {"passes": old["updates"], "updates": -(-old["updates"] // getattr(agent, "n_epochs", 1))}
+    else:
+        return old
+    steps["terminated"] = ended
+    steps["truncated"] = np.zeros(len(ended), bool)
+    steps["next_observation"] = np.roll(steps["observation"], -1, axis=0)  # Only within an episode is it read.
+    return old | counts | {f"trajectory.{name}": array for name, array in steps.items()}
+
+
+def _without_prefix(arrays: dict[str, Array], prefix: str) -> dict[str, Array]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _from_format_2(state: dict[str, Any], agent: Any, file: bytes) -> dict[str, Any]:

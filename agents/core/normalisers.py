@@ -42,6 +42,13 @@ def take_over(agent: Any, statistics: Statistics | None = None) -> None:
         agent._statistics = None
 
 
+def share(env: Env, other: Env) -> None:
+    """From now on `other`, which has the same wrappers, reads and moves the statistics of `env`."""
+    for kind in _KINDS:
+        for layer, others_layer in zip(_layers(env, kind), _layers(other, kind), strict=True):
+            setattr(others_layer, kind, getattr(layer, kind))
+
+
 def require_alike(env: Env, statistics: Statistics) -> None:
     """A policy sees other numbers behind other wrappers, though the spaces may be equal."""
     trained, present = len(statistics.get("obs_rms", ())), len(_layers(env, "obs_rms"))

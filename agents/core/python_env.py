@@ -1,7 +1,7 @@
-"""Any Gymnasium env as an env kernel of one run, whose `reset` and `step` call back into Python."""
+"""Any Gymnasium env, or one run's copies of it, as an env kernel whose `reset` and `step` call back into Python."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from agents.core.hooks import look, resume
 from agents.core.observations import Reader
 from agents.core.step import Step
 from gym_bandits.checks import Array
-from gym_bandits.compiled.callbacks import Callback
+from gym_bandits.compiled.callbacks import Callback, Callbacks
 from gym_bandits.envs.base import Observation
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
@@ -21,28 +21,45 @@ _REWARD, _SCORED_REWARD, _TERMINATED, _TRUNCATED, _REGRET = range(5)
 _write_outcome = struct.Struct("5d").pack_into  # Several times as quick as assigning to the array.
 
 
+type Scored = Callable[[float], float]  # From a step's reward as the agent got it, to the one that counts.
+
+
 class PythonEnvKernel(NamedTuple):
-    resetting: Callback
-    stepping: Callback
+    resetting: Callbacks
+    stepping: Callbacks
     watching: Callback
     is_watched: bool
-    seen: Array  # [1] or [1, feature]: the latest observation.
-    outcome: Array  # The rest of the latest step.
+    seen: Array  # [row] or [row, feature]: the latest observation.
+    outcome: Array  # [row]: the rest of the latest step.
     random: Streams  # Every env kernel has one, but this env draws from its own.
 
-    def reset(self, run: int) -> Observation:
-        self.resetting.call()
-        return self.seen[0]
+    @classmethod
+    def of(cls, envs: Sequence[PythonEnv], watch: Callable[[], None] | None = None) -> PythonEnvKernel:
+        """It calls `watch` after each step has been learned from. The envs must have been given one `Exchange`."""
+        return cls(
+            resetting=Callbacks.of([env.reset for env in envs]),
+            stepping=Callbacks.of([env.step for env in envs]),
+            watching=Callback.of(watch or (lambda: None)),
+            is_watched=watch is not None,
+            seen=envs[0].exchange.seen,
+            outcome=envs[0].exchange.outcome,
+            random=Streams.seeded(0, Role.ENV),
+        )
 
-    def step(self, run: int, action: Any) -> tuple[Observation, float, bool, float]:
-        self.stepping.call()
-        return self.seen[0], self.outcome[_REWARD], self.outcome[_TERMINATED] > 0, self.outcome[_REGRET]
+    def reset(self, row: int) -> Observation:
+        self.resetting.call(row)
+        return self.seen[row]
+
+    def step(self, row: int, action: Any) -> tuple[Observation, float, bool, float]:
+        self.stepping.call(row)
+        outcome = self.outcome[row]
+        return self.seen[row], outcome[_REWARD], outcome[_TERMINATED] > 0, outcome[_REGRET]
 
     def calls_python(self) -> bool:
         return True
 
-    def is_truncated(self, run: int) -> bool:
-        return bool(self.outcome[_TRUNCATED] > 0)
+    def is_truncated(self, row: int) -> bool:
+        return bool(self.outcome[row, _TRUNCATED] > 0)
 
     def before_learning(self, agent: Any, step: Step, runs: range) -> None:
         """The env may have used the agent, as in self-play."""
@@ -50,53 +67,48 @@ class PythonEnvKernel(NamedTuple):
         look(agent, step, runs)
 
     def after_learning(self, agent: Any, step: Step, runs: range) -> None:
-        step.reward[0] = self.outcome[_SCORED_REWARD]
+        for row in step.rows_of_all(runs):
+            step.reward[row] = self.outcome[row, _SCORED_REWARD]
         if self.is_watched:
             self.watching.call()
         resume(agent, runs)
 
 
+class Exchange:
+    """The arrays through which the kernel and the envs pass a step, and how they are read."""
+
+    def __init__(self, step: Step, observations: Reader, actions: Actions, has_regret: bool = False) -> None:
+        self.step = step
+        self.observations = observations
+        self.actions = actions
+        self.has_regret = has_regret
+        self.seen = np.zeros_like(step.observation)
+        self.outcome = np.zeros((len(self.seen), 5))
+
+
 class PythonEnv:
-    """The kernel's other half, which steps the env and checks what it returns.
+    """The kernel's other half, which steps one env and checks what it returns.
 
     A subclass may say how an episode starts, and take note of each step.
     """
 
-    def __init__(
-        self,
-        env: Env,
-        observations: Reader,
-        actions: Actions,
-        step: Step,
-        scored: Callable[[float], float] | None = None,
-        has_regret: bool = False,
-    ) -> None:
+    def __init__(self, env: Env, exchange: Exchange, row: int = 0, scored: Scored | None = None) -> None:
         self.env = env
+        self.exchange = exchange
         self.observation: Any = None  # The latest, which the env may still write to.
-        self._encode = observations.encode
-        self._play = actions.play
-        self._step = step
         self._scored = scored
-        self._has_regret = has_regret
-        self.seen = observations.blank(1)
-        self._outcome = np.zeros(5)
-
-    def make_kernel(self, watch: Callable[[], None] | None = None) -> PythonEnvKernel:
-        """It calls `watch` after each step has been learned from."""
-        return PythonEnvKernel(
-            resetting=Callback.of(self._reset),
-            stepping=Callback.of(self._take_step),
-            watching=Callback.of(watch or (lambda: None)),
-            is_watched=watch is not None,
-            seen=self.seen,
-            outcome=self._outcome,
-            random=Streams.seeded(0, Role.ENV),
-        )
+        # These spare each step a few lookups.
+        self._encode = exchange.observations.encode
+        self._play = exchange.actions.play
+        self._has_regret = exchange.has_regret
+        self._action = exchange.step.action[row : row + 1]
+        self._seen = exchange.seen[row : row + 1]
+        self._outcome = exchange.outcome[row]
 
     def show(self, observation: Any, method: str) -> None:
         """Take up what `method` returned."""
         try:
-            self.seen[0] = self._encode(observation)
+            self._seen[0] = self._encode(observation)
         except spaces.BadObservation as error:
             self.observation = None
             raise stepping.fault(self.env, method, error) from None
@@ -108,11 +120,11 @@ class PythonEnv:
     def note(self, result: stepping.StepResult) -> None:
         pass
 
-    def _reset(self) -> None:
+    def reset(self) -> None:
         self.show(self.start_episode(), "reset")
 
-    def _take_step(self) -> None:
-        result = stepping.checked(self.env, self.env.step(self._play(self._step.action)))
+    def step(self) -> None:
+        result = stepping.checked(self.env, self.env.step(self._play(self._action)))
         observation, reward, terminated, truncated, info = result
         try:
             self.show(observation, "step")

@@ -24,12 +24,12 @@ def ends_early(length: int, began: int, clock: int, budget: int) -> bool:
 
     `began` and `clock` are in the budget's unit. A single step has no others to be compared with, so it waits.
     """
-    return length > 1 and (4 * (clock - began) >= budget or clock == budget)
+    return length > 1 and (4 * (clock - began) >= budget or clock >= budget)
 
 
-def fitted_rollout(n_steps: int, budget: Budget) -> dict[str, int]:
+def fitted_rollout(n_steps: int, budget: Budget, copies: int = 1) -> dict[str, int]:
     """What `ends_early` comes to, where that is known beforehand."""
-    quarter = math.ceil(budget.amount / 4)
+    quarter = math.ceil(budget.amount / 4 / copies)
     return {"n_steps": quarter} if quarter < n_steps and not budget.in_episodes else {}
 
 

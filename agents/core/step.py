@@ -1,6 +1,6 @@
 """What the loop hands to every kernel."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,11 +22,45 @@ class Step(NamedTuple):
     episodes: Array
 
     @classmethod
-    def blank(cls, observations: Array, actions: Array) -> Step:
+    def blank(cls, observations: Array, actions: Array, runs: int) -> Self:
         """With room like that given."""
-        rest = (np.zeros(len(actions), dtype) for dtype in ("?", "?", "f8", "i8", "i8", "i8"))
-        return cls(observations, actions, np.zeros(len(actions)), observations.copy(), *rest)
+        rows = len(actions)
+        return cls(
+            observation=observations,
+            action=actions,
+            reward=np.zeros(rows),
+            next_observation=observations.copy(),
+            terminated=np.zeros(rows, bool),
+            truncated=np.zeros(rows, bool),
+            regret=np.zeros(rows),
+            age=np.zeros(rows, np.int64),
+            steps=np.zeros(runs, np.int64),
+            episodes=np.zeros(runs, np.int64),
+        )
 
     @classmethod
-    def of_indices(cls, runs: int) -> Step:
-        return cls.blank(np.zeros(runs, np.uint32), np.zeros(runs, np.uint32))
+    def of_indices(cls, runs: int) -> Self:
+        return cls.blank(np.zeros(runs, np.uint32), np.zeros(runs, np.uint32), runs)
+
+    def copies(self) -> int:
+        """How many copies of its env each run has."""
+        return 1
+
+    def rows(self, run: int) -> range:
+        """Those of a run's copies."""
+        copies = np.uint64(self.copies())
+        return range(np.uint64(run) * copies, np.uint64(run) * copies + copies)
+
+    def rows_of_all(self, runs: range) -> range:
+        copies = np.uint64(self.copies())
+        return range(np.uint64(runs.start) * copies, np.uint64(runs.stop) * copies)
+
+
+class StepOfCopies(Step):
+    """It has a row for each copy of each run's env. Only `steps` and `episodes` are [run], and count all copies.
+
+    It is a class of its own so that, for a plain `Step`, the compiler drops every loop over copies.
+    """
+
+    def copies(self) -> int:
+        return len(self.age) // len(self.steps)

@@ -1,1 +1,1 @@
-"""How much each step's ∇ log π counts: returns, and the baselines that are taken from them."""
+"""How much each step's ∇ log π counts. An estimator's `weigh(run, steps)` gives a weight for each step."""

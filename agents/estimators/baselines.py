@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from agents.estimators.critics import Critic
-from agents.parts.batch import Steps
+from agents.parts.trajectory import Trajectory
 from gym_bandits.checks import Array
 from gym_bandits.compiled import optional
 
@@ -13,22 +13,22 @@ from gym_bandits.compiled import optional
 class Baseline(Protocol):
     """It may also have `prepare(run, steps)`, which comes before an update, and `learn(run, steps)`, which follows."""
 
-    def value(self, run: int, steps: Steps, t: int) -> float:
+    def value(self, run: int, steps: Trajectory, t: int) -> float:
         """bₜ, for the step at place t of the batch."""
 
 
 @optional
-def prepare(baseline: Baseline, run: int, steps: Steps) -> None:
+def prepare(baseline: Baseline, run: int, steps: Trajectory) -> None:
     pass
 
 
 @optional
-def learn(baseline: Baseline, run: int, steps: Steps) -> None:
+def learn(baseline: Baseline, run: int, steps: Trajectory) -> None:
     pass
 
 
 class NoBaseline(NamedTuple):
-    def value(self, run: int, steps: Steps, t: int) -> float:
+    def value(self, run: int, steps: Trajectory, t: int) -> float:
         return 0.0
 
 
@@ -42,10 +42,10 @@ class MeanReturn(NamedTuple):
     def fresh(cls, runs: int) -> MeanReturn:
         return cls(np.zeros(runs), np.zeros(runs))
 
-    def value(self, run: int, steps: Steps, t: int) -> float:
+    def value(self, run: int, steps: Trajectory, t: int) -> float:
         return float(self.mean[run] if self.episodes[run] else steps.credit[t])
 
-    def learn(self, run: int, steps: Steps) -> None:
+    def learn(self, run: int, steps: Trajectory) -> None:
         for t in range(len(steps.time)):
             if steps.time[t] == 0:
                 self.episodes[run] += 1
@@ -57,13 +57,13 @@ class LeaveOneOut(NamedTuple):
 
     scratch_totals: Array  # [time]
 
-    def prepare(self, run: int, steps: Steps) -> None:
+    def prepare(self, run: int, steps: Trajectory) -> None:
         for t in range(len(steps.time)):
             self.scratch_totals[steps.time[t]] = 0.0
         for t in range(len(steps.time)):
             self.scratch_totals[steps.time[t]] += steps.credit[t]
 
-    def value(self, run: int, steps: Steps, t: int) -> float:
+    def value(self, run: int, steps: Trajectory, t: int) -> float:
         return float((self.scratch_totals[steps.time[t]] - steps.credit[t]) / (steps.episodes - 1))
 
 
@@ -72,10 +72,10 @@ class StateValue(NamedTuple):
 
     critic: Critic
 
-    def value(self, run: int, steps: Steps, t: int) -> float:
+    def value(self, run: int, steps: Trajectory, t: int) -> float:
         return self.critic.value(run, steps.observation[t])
 
-    def learn(self, run: int, steps: Steps) -> None:
+    def learn(self, run: int, steps: Trajectory) -> None:
         """One step at a time: summing these changes, as θ's are summed, is unstable."""
         for t in range(len(steps.time)):
             self.critic.correct(run, steps.observation[t], steps.returns[t] - self.value(run, steps, t))

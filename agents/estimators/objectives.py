@@ -1,27 +1,61 @@
-"""Terms of an objective, with their derivatives with respect to log π(Aₜ|Sₜ)."""
+"""Terms of an objective. A slope is the derivative with respect to log π(Aₜ|Sₜ), and so multiplies ∇ log π(Aₜ|Sₜ).
+
+The plain objective, weight × log π, needs no code: its slope is the weight.
+"""
 
 import math
+from typing import NamedTuple
 
+from agents.parts.trajectory import Trajectory
+from agents.policies.policy import FirstPolicy
 from gym_bandits.compiled import inline
 
 
-@inline
-def clipped_objective(ratio: float, advantage: float, low: float, high: float) -> tuple[float, float]:
-    """Schulman et al., 2017, equation 7: min(r A, clip(r, 1 − low, 1 + high) A), and its derivative."""
-    plain = ratio * advantage
-    clipped = min(max(ratio, 1 - low), 1 + high) * advantage
-    if ratio == 1 - low or ratio == 1 + high:  # As when ε has fallen to 0. torch takes the mean of the two slopes.
-        return plain, plain / 2
-    return (plain, plain) if plain <= clipped else (clipped, 0.0)
+class Clipped(NamedTuple):
+    """Schulman et al., 2017, equation 7: min(r A, clip(r, 1 − below, 1 + above) A), with r = π / π_old."""
+
+    below: float
+    above: float
+
+    def value(self, advantage: float, ratio: float) -> float:
+        clipped = min(max(ratio, 1 - self.below), 1 + self.above)
+        return min(ratio * advantage, clipped * advantage)
+
+    def slope(self, advantage: float, ratio: float) -> float:
+        if ratio == 1 - self.below or ratio == 1 + self.above:
+            return ratio * advantage / 2  # On a corner, as when ε has fallen to 0, torch takes the mean of both sides.
+        if self.value(advantage, ratio) < ratio * advantage:
+            return 0.0
+        return ratio * advantage
+
+
+class KLPenalty(NamedTuple):
+    """β KL(π ‖ π_ref), estimated at each step from d = log π − log π_ref. One of the two βs is 0."""
+
+    reference: FirstPolicy
+    in_reward: float
+    in_loss: float
+    is_corrected: bool
+
+    def cost(self, steps: Trajectory, t: int) -> float:
+        """β d, to take from the step's reward."""
+        if self.in_reward == 0:
+            return 0.0
+        return float(self.in_reward * (steps.log_probability[t] - self.reference.log_probability(steps, t)))
+
+    def slope(self, steps: Trajectory, t: int, log_probability: float, ratio: float) -> float:
+        """Of β k3, with k3 = exp(−d) − 1 + d (Shao et al., 2024, equation 4).
+
+        The corrected loss is β r k3. By the product rule its slope is β r (k3 + 1 − exp(−d)), which is β r d.
+        """
+        if self.in_loss == 0:
+            return 0.0
+        d = log_probability - self.reference.log_probability(steps, t)
+        return self.in_loss * (ratio * d if self.is_corrected else 1 - math.exp(-d))
 
 
 @inline
-def kl_slope(log_ratio: float) -> float:
-    """The derivative of k3 = exp(−d) − 1 + d, with d = log π − log π_ref (Shao et al., 2024, equation 4)."""
-    return 1 - math.exp(-log_ratio)
-
-
-@inline
-def corrected_kl_slope(log_ratio: float, ratio: float) -> float:
-    """The derivative of r × k3, with r = π / π_old. By the product rule it is r (k3 + 1 − exp(−d)), which is r d."""
-    return ratio * log_ratio
+def clipped_squared_error(change: float, wanted: float, clip: float) -> tuple[float, float]:
+    """(clip(change) − wanted)², for a value that has changed since the rollout; and its derivative by that value."""
+    error = min(max(change, -clip), clip) - wanted
+    return error**2, 2 * error if abs(change) <= clip else 0.0

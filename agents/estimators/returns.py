@@ -1,26 +1,23 @@
-"""Returns, for episodes that lie end to end. `times` is each step's t, which is 0 where an episode starts."""
+"""Returns and targets."""
+
+from typing import Any
 
 import numpy as np
 
+from agents.parts.trajectory import Trajectory
 from gym_bandits.checks import Array, Numbers
 from gym_bandits.compiled import inline
 
 
 @inline
-def returns_to_go(rewards: Array, times: Array, gamma: float, returns: Array) -> None:
-    """Equation 3.9: Gₜ = Rₜ₊₁ + γ Gₜ₊₁."""
-    following = 0.0
-    for later in range(len(rewards)):
-        step = np.uint64(len(rewards) - 1 - later)
-        returns[step] = rewards[step] + gamma * following
-        following = returns[step] if times[step] else 0.0
-
-
-@inline
-def total_returns(returns: Array, times: Array, totals: Array) -> None:
-    """G₀ of each step's episode."""
-    for step in range(len(returns)):
-        totals[step] = returns[step - int(times[step])]
+def discounted_sums(steps: Trajectory, terms: Array, discount: float, sums: Array) -> None:
+    """sumₜ = termₜ + discount × sumₜ₊₁, within each episode. For rewards that is equation 3.9: Gₜ = Rₜ₊₁ + γ Gₜ₊₁."""
+    for copy in range(steps.copies):
+        following = 0.0
+        for place in range(len(terms) - 1 - copy, -1, -steps.copies):
+            t: Any = np.uint64(place)  # An unsigned index is not checked for its sign.
+            following = terms[t] + discount * (0.0 if steps.has_ended(t) else following)
+            sums[t] = following
 
 
 @inline

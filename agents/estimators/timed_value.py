@@ -7,7 +7,8 @@ import numpy as np
 
 from agents.core.kernel_state import Stored
 from agents.estimators.critics import NetworkCritic
-from agents.parts.batch import Steps
+from agents.parts.trajectory import Trajectory
+from agents.policies.function import load_all
 from gym_bandits.checks import Array
 
 _FITS = 5  # Steps of Adam on each batch.
@@ -26,20 +27,18 @@ class TimedValue(NamedTuple):
     times: Array  # [run]: how many of those are known.
     spread: Array  # [run]: of returns about `by_time`. The network's output is in these units.
     scratch_sums: Array  # [time, 2]: a batch's count and total of returns.
-    scratch_slots: Array
 
     @classmethod
     def fresh(cls, critic: NetworkCritic, longest: int) -> TimedValue:
         runs = len(critic.function.parameters)
-        scratch = np.zeros((longest, 2)), np.zeros(critic.function.capacity, np.int64)
-        return cls(critic, np.zeros((runs, longest)), np.zeros(runs, np.int64), np.zeros(runs), *scratch)
+        return cls(critic, np.zeros((runs, longest)), np.zeros(runs, np.int64), np.zeros(runs), np.zeros((longest, 2)))
 
-    def value(self, run: int, steps: Steps, t: int) -> float:
+    def value(self, run: int, steps: Trajectory, t: int) -> float:
         if not self.times[run]:  # With no baseline, the first gradient is so large that it would stall Adam for long.
             return float(steps.credit[t])
         return float(self.by_time[run, steps.time[t]] + self.spread[run] * self.critic.value(run, steps.observation[t]))
 
-    def learn(self, run: int, steps: Steps) -> None:
+    def learn(self, run: int, steps: Trajectory) -> None:
         self.follow_means(run, steps)
         squares = 0.0
         for t in range(len(steps.time)):
@@ -50,7 +49,7 @@ class TimedValue(NamedTuple):
             for _ in range(_FITS):
                 self.fit(run, steps)
 
-    def follow_means(self, run: int, steps: Steps) -> None:
+    def follow_means(self, run: int, steps: Trajectory) -> None:
         sums, by_time, times = self.scratch_sums, self.by_time[run], 0
         for t in range(len(steps.time)):
             sums[steps.time[t], 0] += 1
@@ -63,20 +62,20 @@ class TimedValue(NamedTuple):
             sums[time, 0] = sums[time, 1] = 0.0
         self.times[run] = max(self.times[run], times)
 
-    def fit(self, run: int, steps: Steps) -> None:
+    def fit(self, run: int, steps: Trajectory) -> None:
         """One step down the mean squared error."""
-        network, count = self.critic.function, len(steps.time)
+        network = self.critic.function
+        count = len(steps.time)
         for first in range(0, count, network.capacity):
-            for t in range(first, min(first + network.capacity, count)):
-                self.scratch_slots[t - first] = network.load(run, steps.observation[t])
-            network.forward(run)
-            for t in range(first, min(first + network.capacity, count)):
-                slot, target = self.scratch_slots[t - first], self.departure(run, steps, t) / self.spread[run]
-                network.slope(slot)[0] += 2 * (target - network.output_at(run, slot)[0]) / count
+            batch = range(first, min(first + network.capacity, count))
+            load_all(network, run, steps.observation, batch, steps.slots)
+            for t in batch:
+                error = self.departure(run, steps, t) / self.spread[run] - network.output_at(run, steps.slots[t])[0]
+                network.slope(steps.slots[t])[0] += 2 * error / count
             network.gradient(run)
         self.critic.optimizer.ascend(run, network, self.critic.step_size)
 
-    def departure(self, run: int, steps: Steps, t: int) -> float:
+    def departure(self, run: int, steps: Trajectory, t: int) -> float:
         return float(steps.returns[t] - self.by_time[run, steps.time[t]])
 
     def stored(self) -> Stored:

@@ -16,7 +16,7 @@ from gym_bandits.compiled.arithmetic import exp, reorderable_add
 from gym_bandits.compiled.lanes import multiply_add
 from gym_bandits.compiled.views import aligned_zeros, fill, flattened
 
-NAMES = {"sgd": "plain ascent", "adam": "Adam", "lazy_adam": "lazy Adam"}
+NAMES = {"sgd": "plain ascent", "adam": "Adam", "lazy_adam": "lazy Adam", "rms_prop": "RMSprop"}
 _FIRST_DECAY, _SECOND_DECAY, _RMS_DECAY = 0.9, 0.999, 0.99
 _EPSILON = 1e-8
 

@@ -24,8 +24,9 @@ class Replay(NamedTuple):
     def blank(cls, step: Step, room: int) -> Replay:
         """For steps like `step`."""
         columns = {name: getattr(step, name) for name in _PER_STEP}
-        arrays = {name: np.zeros((len(one), room, *one.shape[1:]), one.dtype) for name, one in columns.items()}
-        return cls(**arrays, added=np.zeros(len(step.age), np.int64))
+        runs = len(step.steps)
+        arrays = {name: np.zeros((runs, room, *one.shape[1:]), one.dtype) for name, one in columns.items()}
+        return cls(**arrays, added=np.zeros(runs, np.int64))
 
     def with_room(self, room: int) -> Replay:
         """A larger one with the same steps. It must not have begun to drop any."""
@@ -36,12 +37,13 @@ class Replay(NamedTuple):
             arrays[name][:, : old.shape[1]] = old
         return self._replace(**arrays)
 
-    def add(self, step: Step, run: int) -> None:
+    def add(self, step: Step, run: int, row: int) -> None:
         index = self.added[run] % self.reward.shape[1]
-        put(self.observation[run], index, step.observation[run])
-        put(self.next_observation[run], index, step.next_observation[run])
-        self.action[run, index], self.reward[run, index] = step.action[run], step.reward[run]
-        self.terminated[run, index] = step.terminated[run]
+        put(self.observation[run], index, step.observation[row])
+        put(self.next_observation[run], index, step.next_observation[row])
+        self.action[run, index] = step.action[row]
+        self.reward[run, index] = step.reward[row]
+        self.terminated[run, index] = step.terminated[row]
         self.added[run] += 1
 
     def held(self, run: int) -> int:

@@ -27,7 +27,7 @@ class Horizon(NamedTuple):
         """With this step counted. NaN until `expect` is called."""
         if self.end[1]:
             return float(step.episodes[run] / self.end[1])
-        return float((step.steps[run] + 1) / self.end[0]) if self.end[0] else np.nan
+        return float((step.steps[run] + step.copies()) / self.end[0]) if self.end[0] else np.nan
 
 
 class Schedule(NamedTuple):

@@ -6,8 +6,10 @@ import gymnasium as gym
 import numpy as np
 
 from agents.core import spaces
-from agents.core.kernel_agent import KernelAgent
+from agents.core.kernel_agent import KernelAgent, functions
 from agents.core.observations import Flattened, Indexed, Reader
+from agents.parts import optimizers
+from agents.policies.function import Function
 from agents.policies.heads import Categorical, head_for
 from agents.policies.inputs import Indices, Rows
 from agents.policies.network import Network
@@ -25,6 +27,8 @@ POLICIES = ("table", "linear", "mlp")
 
 class PolicyAgent(KernelAgent):
     """Its kernel has a `policy`, from `make_policy`."""
+
+    optimizer: str
 
     def __init__(
         self, env: Env | str, policy: str | None, features: Any, hidden: Any, initial_policy: Any, seed: int | None
@@ -75,6 +79,15 @@ class PolicyAgent(KernelAgent):
         function = self.make_function(random, self._first_outputs(), head.free)
         return Policy.of(function, head, self._observations.count or 1)
 
+    def make_optimizer(self, function: Function) -> optimizers.Optimizer:
+        return optimizers.make_optimizer(self.optimizer, function)
+
+    @property
+    def optimizer_name(self) -> str:
+        if self._overrides("make_optimizer"):
+            return type(self.make_optimizer(functions(self.kernel)[0])).__name__
+        return optimizers.NAMES[self.optimizer]
+
     def make_function(self, random: Streams, first: Array, free: int = 0) -> Any:
         """A table, linear function or network for each stream, whose outputs start as `first`."""
         if self.policy == "table":
@@ -83,9 +96,8 @@ class PolicyAgent(KernelAgent):
         *hidden, (_, biases) = network.layers.split(network.parameters)
         for weights, offsets in hidden:
             weights[:] = draw(random, weights[0].size, normal=True).reshape(weights.shape) / np.sqrt(len(weights[0]))
-            if (
-                not self._observations.count
-            ):  # Rows are centred, and tanh alone would have x and −x pull against each other.
+            # Rows are centred, and tanh alone would have x and −x pull against each other.
+            if not self._observations.count:
                 offsets[:] = 0.5 * draw(random, offsets.shape[1], normal=True)
         biases[:] = first
         return network

@@ -1,24 +1,20 @@
 """What REINFORCE and GRPO share: they learn from batches of whole episodes, by any optimiser."""
 
 from agents.core.budget import LONGEST_EPISODE
-from agents.parts import optimizers
 from agents.policies.agent import PolicyAgent
-from agents.policies.function import Function
 from gym_bandits import checks, inspection
 
 _MOST_FOR_ADAM = 2000  # Cells. Adam visits them all at every update, which would cost more than the episodes do.
 
 
 class EpisodicAgent(PolicyAgent):
-    """Its kernel has a `batch` and an `optimizer`."""
+    """Its kernel is a `Learner`, whose rule has an `optimizer`."""
 
     episodes_per_update: int
 
     @property
     def optimizer_name(self) -> str:
-        is_own = self._overrides("make_optimizer")
-        name = type(self.kernel.optimizer).__name__ if is_own else optimizers.NAMES[self.optimizer]
-        return f"{name} at {self.step_size:.6g}"
+        return f"{super().optimizer_name} at {self.step_size:.6g}"
 
     @property
     def longest_episode(self) -> int:
@@ -28,14 +24,11 @@ class EpisodicAgent(PolicyAgent):
         room = 10 * checks.MOST_CELLS // (self.episodes_per_update * self._observations.blank(1).size)
         return min(inspection.time_limit(self.env) or LONGEST_EPISODE, max(100, room))
 
-    def make_optimizer(self, function: Function) -> optimizers.Optimizer:
-        return optimizers.make_optimizer(self.optimizer, function)
-
     def _choose_optimizer(self, optimizer: str | None, step_size: float | None, sgd: float, adam: float) -> None:
         """With the default step of each. A step size alone asks for the book's plain ascent, except with a network."""
         is_large_table = self.policy == "table" and self.observation_count * self._head().outputs > _MOST_FOR_ADAM
         usual = "sgd" if self.policy != "mlp" and step_size is not None else "lazy_adam" if is_large_table else "adam"
-        self.optimizer = checks.choice("optimizer", checks.given(optimizer, usual), optimizers.NAMES)
+        self.optimizer = checks.choice("optimizer", checks.given(optimizer, usual), ("sgd", "adam", "lazy_adam"))
         if self.optimizer == "lazy_adam" and self.policy != "table":
             raise ValueError(f"optimizer 'lazy_adam' is for tables, and this policy is {self.policy!r}; use 'adam'")
         self.step_size = checks.positive("step_size", checks.given(step_size, sgd if self.optimizer == "sgd" else adam))

@@ -2,7 +2,9 @@
 
 from typing import Protocol
 
+from agents.core.step import Step
 from gym_bandits.checks import Array
+from gym_bandits.compiled import inline
 from gym_bandits.envs.base import Observation
 
 
@@ -52,3 +54,34 @@ class Function(Protocol):
 
     def outputs_for(self, observations: Array) -> Array:
         """From Python: [run, observation, output]."""
+
+
+@inline
+def load_all(function: Function, run: int, observations: Array, chosen: Array | range, slots: Array) -> None:
+    """Compute the outputs for the chosen observations together. Each one's slot goes into its place in `slots`."""
+    for place in chosen:
+        slots[place] = function.load(run, observations[place])
+    function.forward(run)
+
+
+@inline
+def look_at_copies(function: Function, step: Step, run: int) -> None:
+    """Comes before `output_for`. A network then acts for all of a run's copies in one product."""
+    if _acts_in_one_product(step):
+        for row in step.rows(run):
+            function.load(run, step.observation[row])
+        function.forward(run)
+        function.release()
+
+
+@inline
+def output_for(function: Function, step: Step, run: int, row: int) -> Array:
+    if _acts_in_one_product(step):
+        return function.output_at(run, int(row) - int(step.rows(run).start))
+    return function.output(run, step.observation[row])
+
+
+@inline
+def _acts_in_one_product(step: Step) -> bool:
+    """The outputs for an index are kept from one step to the next, which is quicker still."""
+    return step.copies() > 1 and step.observation.ndim > 1

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from gymnasium import spaces
 
+from agents.core.actions import bounds_of
 from agents.policies.softmax import choose, score, softmax
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
@@ -17,6 +18,7 @@ from gym_bandits.streams import Streams
 # One step moves every weight, and so a network's output many times further than a log deviation. A mean that moved as
 # fast would overshoot past a bound, where every action is clipped alike and nothing pulls it back.
 _MEAN_GAIN = 0.125
+_MOST_LOG_DEVIATION = 80.0  # A larger deviation would overflow float32.
 
 
 class Head(Protocol):
@@ -123,7 +125,7 @@ class ClippedGaussian(NamedTuple):
     def distribution(self, outputs: Array, normals: Array) -> None:
         for part in range(self.free):
             normals[part] = self.centre[part] + self.scale[part] * _MEAN_GAIN * outputs[part]
-            normals[self.free + part] = self.scale[part] * math.exp(min(outputs[self.free + part], 80.0))
+            normals[self.free + part] = self.scale[part] * math.exp(min(outputs[self.free + part], _MOST_LOG_DEVIATION))
 
     def sample(self, normals: Array, random: Streams, run: int, actions: Array, place: int) -> None:
         for part in range(self.free):
@@ -170,7 +172,10 @@ class Gaussian(NamedTuple):
 
     def distribution(self, outputs: Array, normals: Array) -> None:
         for part in range(self.free):
-            normals[part], normals[self.free + part] = outputs[part], math.exp(min(outputs[self.free + part], 80.0))
+            normals[part], normals[self.free + part] = (
+                outputs[part],
+                math.exp(min(outputs[self.free + part], _MOST_LOG_DEVIATION)),
+            )
 
     def sample(self, normals: Array, random: Streams, run: int, actions: Array, place: int) -> None:
         for part in range(self.free):
@@ -210,8 +215,8 @@ def head_for(space: Any) -> Head:
         low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
         is_bounded = (low > -1e6) & (high < 1e6) & (low < high)
         left, right = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
-        bounds = np.array([low, high], np.float32 if space.dtype == np.float32 else float)
-        return ClippedGaussian(2 * len(low), len(low), bounds[0], bounds[1], (left + right) / 2, (right - left) / 2)
+        bounds = bounds_of(space)
+        return ClippedGaussian(2 * len(low), len(low), bounds.low, bounds.high, (left + right) / 2, (right - left) / 2)
     counts = space.nvec.ravel() if isinstance(space, spaces.MultiDiscrete) else np.full(math.prod(space.shape), 2)
     return MultiCategorical(int(counts.sum()), np.append(0, np.cumsum(counts)), Categorical(0))
 

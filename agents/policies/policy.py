@@ -1,12 +1,12 @@
 """A function and a head together."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from agents.core.kernel_state import Stored
 from agents.core.step import Step
-from agents.policies.function import Function
+from agents.policies.function import Function, look_at_copies, output_for
 from agents.policies.heads import Head
 from gym_bandits.checks import Array
 from gym_bandits.compiled import entry, inline
@@ -15,6 +15,41 @@ from gym_bandits.exact.answers import softmax
 from gym_bandits.streams import Streams
 
 _MOST_KNOWN = 512  # A power of two. More observations share rows, which then stay in the processor's cache.
+
+
+class Played(Protocol):
+    """A `Step` or a `Trajectory`."""
+
+    @property
+    def observation(self) -> Array: ...
+
+    @property
+    def action(self) -> Array: ...
+
+
+class Choice(NamedTuple):
+    """An action A that was taken, and π(·|S) as it is now. What is added here goes into the optimiser's next step."""
+
+    head: Any
+    distribution: Array
+    action: Any
+    slope: Array  # ∂ objective / ∂ outputs.
+
+    def log_probability(self) -> float:
+        return float(self.head.log_probability(self.distribution, self.action))
+
+    def entropy(self) -> float:
+        """For the heads that have it in closed form, as both of SB3's do."""
+        return float(self.head.entropy(self.distribution))
+
+    def add_score(self, weight: float) -> None:
+        """Add weight × ∇ log π(A|S)."""
+        self.head.add_score(self.distribution, self.action, weight, self.slope)
+
+    def add_entropy_slope(self, weight: float) -> None:
+        """Add weight × ∇ entropy(π(·|S))."""
+        if weight != 0:
+            self.head.add_entropy_slope(self.distribution, weight, self.slope)
 
 
 class Policy(NamedTuple):
@@ -35,27 +70,32 @@ class Policy(NamedTuple):
             self.function.moved(run)
 
     def act(self, step: Step, run: int, random: Streams) -> None:
-        """Draw A ~ π(·|S) into `step.action`."""
-        self.head.sample(self.present(step, run), random, run, step.action, run)
+        """Draw A ~ π(·|S) into `step.action`, for each of the run's copies."""
+        look_at_copies(self.function, step, run)
+        for row in step.rows(run):
+            outputs = output_for(self.function, step, run, row)
+            distribution = self.distribution(run, row_of(step.observation, row), outputs)
+            self.head.sample(distribution, random, run, step.action, row)
 
-    def present(self, step: Step, run: int) -> Array:
-        return self.distribution(run, row_of(step.observation, run), self.function.output(run, step.observation[run]))
-
-    def add_gradient(self, run: int, steps: Any, t: int, weight: float, entropy: float) -> None:
+    def add_score(self, run: int, steps: Played, t: int, weight: float, entropy: float = 0.0) -> None:
         """Add weight × ∇ log π(Aₜ|Sₜ) + entropy × ∇ entropy(π(·|Sₜ)), for the optimiser's next step."""
         if weight != 0 or entropy != 0:
-            slot = self.function.visit(run, steps.observation[t])
-            distribution = self.distribution(run, row_of(steps.observation, t), self.function.output_at(run, slot))
-            self.head.add_score(distribution, steps.action[t], weight, self.function.slope(slot))
-            if entropy != 0:
-                self.head.add_entropy_slope(distribution, entropy, self.function.slope(slot))
+            choice = self.choice(run, steps, t, self.function.visit(run, steps.observation[t]))
+            choice.add_score(weight)
+            choice.add_entropy_slope(entropy)
 
-    def log_probability(self, run: int, steps: Any, t: int) -> float:
-        outputs = self.function.output(run, steps.observation[t])
-        distribution = self.distribution(run, row_of(steps.observation, t), outputs)
-        return float(self.head.log_probability(distribution, steps.action[t]))
+    def choice(self, run: int, steps: Played, t: int, slot: int) -> Choice:
+        """For a step whose outputs the function holds in this slot."""
+        distribution = self.distribution(run, row_of(steps.observation, t), self.function.output_at(run, slot))
+        return Choice(self.head, distribution, steps.action[t], self.function.slope(slot))
 
-    def adapt(self, run: int, steps: Any) -> None:
+    def log_probability(self, run: int, steps: Played, t: int) -> float:
+        return float(self.head.log_probability(self.distribution_at(run, steps.observation, t), steps.action[t]))
+
+    def distribution_at(self, run: int, observations: Array, t: int) -> Array:
+        return self.distribution(run, row_of(observations, t), self.function.output(run, observations[t]))
+
+    def adapt(self, run: int, steps: Played) -> None:
         """After an update: let a network rescale its inputs by these observations."""
         for t in range(len(steps.observation)):
             self.function.adapt(run, steps.observation[t])
@@ -85,10 +125,10 @@ class StepPolicy(Policy):
     """For a rule that moves the policy at every step. Its kernel's `look` calls this one's, which serves that step."""
 
     def look(self, step: Step, run: int) -> None:
-        self.head.distribution(self.function.output(run, step.observation[run]), self.present(step, run))
+        self.head.distribution(self.function.output(run, step.observation[run]), self.scratch_known[run, 0, 1])
 
-    def present(self, step: Step, run: int) -> Array:
-        return self.scratch_known[run, 0, 1]  # type: ignore[no-any-return]
+    def act(self, step: Step, run: int, random: Streams) -> None:
+        self.head.sample(self.scratch_known[run, 0, 1], random, run, step.action, run)
 
     def distribution(self, run: int, row: int, outputs: Array) -> Array:
         return self.scratch_known[run, 0, 1]  # type: ignore[no-any-return]
@@ -106,7 +146,7 @@ class FirstPolicy(NamedTuple):
         _fill_distributions(head, outputs, distributions)
         return cls(head, distributions)
 
-    def log_probability(self, steps: Any, t: int) -> float:
+    def log_probability(self, steps: Played, t: int) -> float:
         row = min(row_of(steps.observation, t), len(self.distributions) - 1)
         return float(self.head.log_probability(self.distributions[row], steps.action[t]))
 

@@ -2,6 +2,7 @@
 
 import io
 import sys
+from functools import partial
 from typing import Any, Self
 
 import gymnasium as gym
@@ -159,12 +160,14 @@ class SB3Agent(SB3Policy):
         is_dict = isinstance(self._bridge.observation_space, gym.spaces.Dict)
         arguments: dict[str, Any] = {"policy": "MultiInputPolicy" if is_dict else "MlpPolicy", "device": "cpu"}
         arguments |= settings.for_sb3(self._class, self._settings)
+        watched = [bridge if is_wrapped(self.env, Monitor) else Monitor(bridge) for bridge in self._bridges()]
         if issubclass(self._class, PPO):  # The same updates, without SB3's warning about a short minibatch.
-            arguments["batch_size"] = min((self.defaults | arguments)[name] for name in ("batch_size", "n_steps"))
+            given = self.defaults | arguments
+            arguments["batch_size"] = min(given["batch_size"], given["n_steps"] * len(watched))
         seed = self._generators["seed"]
         try:
             with generators.installed(self._generators), one_thread():
-                envs = DummyVecEnv([lambda: self._bridge if is_wrapped(self.env, Monitor) else Monitor(self._bridge)])
+                envs = DummyVecEnv([partial(lambda env: env, env) for env in watched])
                 self.model = self._class(env=envs, seed=seed, **arguments)
         except (AssertionError, TypeError, RuntimeError, AttributeError) as error:
             raise ValueError(f"SB3's {self.algorithm} refuses these settings or spaces: {error}") from error
@@ -178,6 +181,9 @@ class SB3Agent(SB3Policy):
             head = self.model.policy.action_net
             head.weight.data.zero_()
             head.bias.data.copy_(torch.tensor(initial_preferences(self._initial_policy, 1, len(head.bias))[0]))
+
+    def _bridges(self) -> list[Bridge]:
+        return [self._bridge]
 
     @property
     def _waits_for(self) -> str:

@@ -1,6 +1,7 @@
 """Carrying hyperparameters, weights and counts between a real SB3 model and its twin."""
 
 import copy
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +13,7 @@ import torch
 from stable_baselines3.common.utils import ConstantSchedule, FloatSchedule, LinearSchedule
 
 from agents.core import making, normalisers, spaces
+from agents.core.copies import copy_of
 from agents.sb3 import replays, settings
 from agents.sb3.agent import SB3Agent
 from agents.sb3.bridge import Bridge
@@ -41,6 +43,8 @@ def twin_like(model: Any, cls: Any, env: Env | str, seed: int | None) -> Any:
 def model_like(twin: Any) -> Any:
     if twin.policy != "mlp" or twin.features is not None:
         raise ValueError(f"SB3 has no model for policy={twin.policy!r}, or with features")
+    if twin._overrides("make_optimizer"):
+        raise ValueError(f"SB3 has no model for the optimiser {twin.optimizer_name}")
     bridge = Bridge(twin.env)
     for own, usable in ((twin.observation_space, bridge.observation_space), (twin.action_space, bridge.action_space)):
         if own != usable:
@@ -50,13 +54,25 @@ def model_like(twin: Any) -> Any:
     with suppress(TypeError):  # An env that holds a lock or an open file cannot be copied, and is shared.
         env = copy.deepcopy(env)
     arguments = {name: value for name, value in twin.hyperparameters.items() if name not in _OURS_ALONE}
+    others = [copy_of(env, twin.make_env) for _ in range(1, arguments.pop("n_envs", 1))]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # The twin has trained with it.
-        agent = SB3Agent(env, twin.algorithm, seed=twin.seed, **arguments)
+        agent = _WithCopies(env, others, algorithm=twin.algorithm, seed=twin.seed, **arguments)
     normalisers.take_over(agent, statistics)
     agent.model.env.seed(twin.seed)
     _carry(agent.model, twin, into_twin=False)
     return agent.model
+
+
+class _WithCopies(SB3Agent):
+    """It only builds a model, which then learns by itself."""
+
+    def __init__(self, env: Env, others: list[Env], **arguments: Any) -> None:
+        self._others = others
+        super().__init__(env, **arguments)
+
+    def _bridges(self) -> list[Bridge]:
+        return [self._bridge, *map(Bridge, self._others)]
 
 
 def _arguments_of(model: Any, twin: Any) -> dict[str, Any]:
@@ -66,8 +82,8 @@ def _arguments_of(model: Any, twin: Any) -> dict[str, Any]:
         raise ValueError(f"model must be SB3's own {real.__name__}, not {type(model).__name__}")
     if type(model.policy) not in [real.policy_aliases[name] for name in ("MlpPolicy", "MultiInputPolicy")]:
         raise ValueError(f"fast-{twin.algorithm} does not implement the policy {type(model.policy).__name__}")
-    if model.n_envs != 1 or model.get_vec_normalize_env():
-        raise ValueError(f"fast-{twin.algorithm} does not implement n_envs above 1, or VecNormalize")
+    if model.get_vec_normalize_env():
+        raise ValueError(f"fast-{twin.algorithm} does not implement VecNormalize")
     names = [*signature_of(twin).parameters, *twin.FIXED.keys() - {"verbose", "tensorboard_log"}]
     arguments = {name: getattr(model, name) for name in names if name not in _OURS_ALONE and hasattr(model, name)}
     arguments |= {name: _schedule(arguments[name]) for name in settings.SCHEDULES if name in arguments}
@@ -100,22 +116,27 @@ def _carry(model: Any, twin: Any, into_twin: bool) -> None:
 
 def _take_progress(model: Any, twin: Any) -> None:
     twin.num_timesteps = twin._step.steps[0] = model.num_timesteps
-    twin.kernel.updates[0] = model._n_updates
     twin.kernel.horizon.end[0] = model._total_timesteps
     if twin.algorithm == "dqn":
+        twin.kernel.updates[0] = model._n_updates
         twin.kernel.target_clock[0] = model._n_calls
         if model.num_timesteps:
             twin.kernel.epsilon[0] = model.exploration_rate
         replays.take(model.replay_buffer, twin)
+    else:
+        twin.kernel.rule.passes[0] = model._n_updates
+        twin.kernel.updates[0] = math.ceil(model._n_updates / getattr(model, "n_epochs", 1))
 
 
 def _give_progress(model: Any, twin: Any) -> None:
     model.num_timesteps = int(twin._step.steps[0])
-    model._n_updates = int(twin.kernel.updates[0])
     if twin.algorithm == "dqn":
+        model._n_updates = int(twin.kernel.updates[0])
         model._n_calls = int(twin.kernel.target_clock[0])
         model.exploration_rate = float(twin.kernel.epsilon[0])
         replays.give(model.replay_buffer, twin)
+    else:
+        model._n_updates = int(twin.kernel.rule.passes[0])
 
 
 def _pairs(model: Any, kernel: Any) -> Iterator[tuple[Any, Any, list[Any]]]:
@@ -125,14 +146,13 @@ def _pairs(model: Any, kernel: Any) -> Iterator[tuple[Any, Any, list[Any]]]:
         yield kernel.q, kernel.optimizer, [*policy.q_net.parameters()]
         yield kernel.target, None, [*policy.q_net_target.parameters()]
         return
-    learner, shared = kernel.learner, policy.mlp_extractor
-    actor = [*shared.policy_net.parameters(), *policy.action_net.parameters()]
-    yield (
-        learner.policy.function,
-        learner.policy_optimizer,
-        actor + ([policy.log_std] if learner.policy.head.free else []),
-    )
-    yield learner.critic, learner.critic_optimizer, [*shared.value_net.parameters(), *policy.value_net.parameters()]
+    rule = kernel.rule
+    actor = [*policy.mlp_extractor.policy_net.parameters(), *policy.action_net.parameters()]
+    critic = [*policy.mlp_extractor.value_net.parameters(), *policy.value_net.parameters()]
+    if rule.policy.head.free:
+        actor.append(policy.log_std)
+    yield rule.policy.function, rule.optimizer.of_actor, actor
+    yield rule.estimator.critic, rule.optimizer.of_critic, critic
 
 
 def _views(network: Any, flat: Any) -> list[Any]:

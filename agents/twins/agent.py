@@ -1,26 +1,34 @@
 """SB3's arguments, read without SB3."""
 
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
-from agents.core import constructors, short_budgets
+from agents.core import constructors, making, short_budgets
 from agents.core.budget import Budget
 from agents.core.step import Step
 from agents.parts.schedules import Schedule
 from agents.policies.agent import PolicyAgent
 from agents.twins import initial
-from gym_bandits import checks
+from agents.twins.vector_loop import VectorLoop
+from gym_bandits import checks, inspection
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Streams
 lazy from agents.sb3 import conversion
 
+type EnvOrMaker = Env | str | Callable[[], Env]
+
+_MOST_COPIES = 4096
+
 
 class Twin(PolicyAgent):
-    """Computes the updates of one of SB3's algorithms, on one env. Its kernel has a `horizon`."""
+    """Computes the updates of one of SB3's algorithms. Its kernel has a `horizon`."""
 
     algorithm: ClassVar[str]  # The name of the real one.
+    optimizer = "adam"
     # SB3's other arguments, and the keys of its `policy_kwargs`, with the only value that each may have here.
     FIXED: ClassVar[dict[str, Any]] = {"verbose": 0, "stats_window_size": 100, "tensorboard_log": None}
     FIXED_POLICY: ClassVar[dict[str, Any]] = {
@@ -29,11 +37,12 @@ class Twin(PolicyAgent):
         "features_extractor_kwargs": None,
     }
     POLICY_DEFAULTS: ClassVar[dict[str, Any]] = {"net_arch": None, "optimizer_kwargs": None}
-    _REBUILT = (*PolicyAgent._REBUILT, "_network", "hidden", "initial_policy")
+    _REBUILT = (*PolicyAgent._REBUILT, "_network", "hidden", "initial_policy", "optimizer", "_vector_loop")
 
     def __init__(
         self,
-        env: Env | str,
+        env: EnvOrMaker,
+        n_envs: int,
         policy: str,
         policy_kwargs: dict[str, Any] | None,
         features: Any,
@@ -57,9 +66,15 @@ class Twin(PolicyAgent):
         self._network["activation_fn"] = str(self._network["activation_fn"]).rpartition(":")[2]
         if self._network["activation_fn"] not in ("Tanh", "ReLU"):
             raise self._unimplemented(f"activation_fn={self._network['activation_fn']}")
+        if callable(env):
+            self.make_env = partial(making.make_env, env, {})
+            env = self.make_env()
         is_sb3s = isinstance(policy, str) and policy in ("MlpPolicy", "MultiInputPolicy")
         super().__init__(env, "mlp" if is_sb3s else checks.given(policy, "mlp"), features, (), initial_policy, seed)
         self._settle(policy_kwargs=given or None)
+        self.n_envs = checks.integer("n_envs", n_envs, 1, _MOST_COPIES)
+        if self.n_envs > 1 and inspection.drifts(self.env):
+            raise ValueError("n_envs must be 1 on a drifting bandit, since its copies would drift apart")
         if _has_image(self.observation_space):
             raise self._unimplemented("image observations")
         self._widths("pi"), self._widths("vf"), self._optimizer_option("eps", 1.0)
@@ -82,13 +97,28 @@ class Twin(PolicyAgent):
         """Before a loop of your own: say how long it is, so that schedules can follow it. `learn` does this itself."""
         self.kernel = self.fit(self.kernel, Budget.of(total_timesteps, episodes), self._step)
 
+    def act(self, observation: Any) -> Any:
+        """With several envs, this and `update` take a batch with an entry for each, as a vector env gives."""
+        return super().act(observation) if self.n_envs == 1 else self._vector_loop.act(observation)
+
+    def update(
+        self, observation: Any, action: Any, reward: Any, next_observation: Any, terminated: Any, truncated: Any
+    ) -> None:
+        update = super().update if self.n_envs == 1 else self._vector_loop.update
+        update(observation, action, reward, next_observation, terminated, truncated)
+
+    def require_update_within(self, budget: Budget) -> None:
+        """All copies step together, so with less the second half of the budget could be empty."""
+        if self.n_envs > 1 and budget.amount < 2 * self.n_envs:
+            raise ValueError(f"n_envs={self.n_envs} needs a budget of at least {2 * self.n_envs} {budget.unit}")
+
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
         kernel.horizon.expect(budget, step)
         return kernel
 
-    @property
-    def optimizer_name(self) -> str:
-        return "Adam"
+    @cached_property
+    def _vector_loop(self) -> VectorLoop:
+        return VectorLoop(self)
 
     def _gives_way(self, argument: str, budget: Budget) -> bool:
         played = int(self._step.steps[0])
@@ -98,7 +128,7 @@ class Twin(PolicyAgent):
         """With SB3's first weights. A table or a linear function, which SB3 does not have, starts from 0."""
         if self.policy == "table":
             return self.make_function(random, np.zeros((1, outputs)))
-        options = {"capacity": capacity, "is_relu": self._network["activation_fn"] == "ReLU"}
+        options = {"capacity": max(capacity, self.n_envs), "is_relu": self._network["activation_fn"] == "ReLU"}
         network = self._blank_network(random.runs, self._widths(role), outputs, free, adapts=False, **options)
         if self.policy == "mlp" and self._network.get("ortho_init"):
             initial.orthogonal(network, random, gain)

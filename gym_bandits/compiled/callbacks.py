@@ -4,9 +4,11 @@ import ctypes
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
 
+from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import compiled_as
 
 
@@ -35,6 +37,28 @@ class Callback(_Address):
         return Callback.of, (self.function,)
 
 
+class _Addresses(NamedTuple):
+    addresses: Array
+
+
+class Callbacks(_Addresses):
+    """As `Callback`, with a function for each row."""
+
+    functions: list[Callable[[], None]]
+
+    @classmethod
+    def of(cls, functions: list[Callable[[], None]]) -> Callbacks:
+        callbacks = cls(np.array([id(function) for function in functions], np.int64))
+        callbacks.functions = functions
+        return callbacks
+
+    def call(self, row: int) -> None:
+        _call_python(self.addresses[row])
+
+    def __reduce__(self) -> Any:
+        return Callbacks.of, (self.functions,)
+
+
 def _call(typing: Any, address: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         python = context.get_python_api(builder)
@@ -50,4 +74,4 @@ def _call(typing: Any, address: Any) -> Any:
 
 @compiled_as(_call)
 def _call_python(address: int) -> None:
-    ctypes.cast(address, ctypes.py_object).value()
+    ctypes.cast(int(address), ctypes.py_object).value()

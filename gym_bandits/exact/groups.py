@@ -60,7 +60,7 @@ class Groups:
         for kinds in sorted(map(set, self._kinds.values()), key=len, reverse=True):
             widest += [] if any(kinds <= other for other in widest) else [kinds]
             self._require_few(*map(len, widest))
-        require_even_handed(weigh, self.size)
+        require_symmetric(weigh, self.size)
         self._counts = [_Counts.of(sorted(kinds), weigh, self.size) for kinds in widest]
 
     def by_start(self, policy: Array) -> Iterator[StartMoments]:
@@ -156,7 +156,7 @@ def weights_of(weigh: Weigh, rewards: Array, lengths: Array, must_be_finite: boo
     return weights
 
 
-def require_even_handed(weigh: Weigh, size: int) -> None:
+def require_symmetric(weigh: Weigh, size: int) -> None:
     """Exact moments weigh a group in one order, and runs share one function. So weights must follow from episodes."""
     try:
         signature_of(weigh).bind("rewards", "lengths")

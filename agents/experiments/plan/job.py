@@ -3,7 +3,7 @@
 import math
 from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from agents.analysis.cut_values import work_of_a_value
@@ -89,10 +89,11 @@ class Job:
             lambda runs: self.make_kernel(range(runs), self.template.blank_step(runs))
         )
         example = self.problem.example
+        copies = self.template.n_envs
         if example.is_bandit:  # Each run has means of its own, however little the agent keeps.
-            memory += 8 * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
+            memory += 8 * copies * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
         if example.is_token_tree:
-            memory += len(example.mdp.state)  # type: ignore[union-attr]
+            memory += copies * len(example.mdp.state)  # type: ignore[union-attr]
         return max(1, min(size, 1024, _BLOCK_BYTES // memory))
 
     def units(self, runs: range) -> list[range]:
@@ -137,6 +138,8 @@ class Job:
             agent = self.agent_class(env, **self.arguments, seed=seed)
         if not hasattr(agent, "env"):
             raise ValueError(f"{self.agent_class.__name__}.__init__ must call super().__init__(env, seed)")
+        if isinstance(agent, KernelAgent):
+            agent.make_env = partial(self.problem.make, run)
         return agent
 
     def make_kernel(self, runs: range, step: Step) -> Any:

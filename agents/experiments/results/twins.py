@@ -58,5 +58,6 @@ def pairs_in(results: Sequence[Runs]) -> list[Pair]:
 def _is_twin(twin: Runs, real: Runs) -> bool:
     if TWINS[name_of(real.entrant.agent)] != name_of(twin.entrant.agent):
         return False
-    own, theirs = twin.origin.settings.values, real.origin.settings.values | {"policy": "mlp"}
+    own = twin.origin.settings.values
+    theirs = {"n_envs": 1} | real.origin.settings.values | {"policy": "mlp"}
     return all(theirs.get(name, value) == value for name, value in own.items())

@@ -8,13 +8,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from agents.analysis.scored_rewards import Scored, scored_rewards
-from agents.core import generators, hooks, stepping
+from agents.analysis.scored_rewards import scored_rewards
+from agents.core import generators, hooks, own_env, stepping
 from agents.core.base import Agent
 from agents.core.budget import Budget
 from agents.core.hooks import for_problem
 from agents.core.kernel_agent import KernelAgent, functions, has_diverged, networks
 from agents.core.loop import Loop, LoopSettings
+from agents.core.python_env import Scored
 from agents.core.step import Step
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
@@ -89,22 +90,29 @@ class _Reporter:
 
 
 def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
-    instance, seeds, template = job.problem.example, run_seeds(job.seed, runs), job.template
+    instance = job.problem.example
+    template = job.template
     source: Any = instance.compiled
-    problems = [np.arange(runs.start, runs.stop)] if job.problem.numbered else []
-    env = source.make_kernel(Streams.seeded(seeds, Role.ENV), *problems)
-    agent = job.make_kernel(runs, step := template.blank_step(len(runs)))
+    seeds = run_seeds(job.seed, runs)
+    copies = template.n_envs
+    env = _env_kernel(job, runs, copies)
+    # A row for each run holds its problem, and plays its scored episodes.
+    problem = env if copies == 1 else _env_kernel(job, runs, 1, first_copy=copies)
+    step = template.blank_step(len(runs))
+    agent = job.make_kernel(runs, step)
+
     policies = partial(hooks.greedy_probabilities, agent, np.arange(source.observation_count))
-    recorder = Recorder(job, runs, step, instance, policies, lambda: env)
-    width = 1 if networks(agent) else min(len(runs), _width(source))
+    recorder = Recorder(job, runs, step, instance, policies, lambda: problem)
+    width = 1 if networks(agent) or copies > 1 else min(len(runs), _width(source))
     settings = LoopSettings.of(source, instance.env, job.budget, width)
-    loop = Loop(env, for_problem(agent, env), recorder.tally, step, settings)
+    loop = Loop(env, for_problem(agent, env), recorder.kernel, step, settings)
     loop.reset()
-    yardsticks = _yardsticks(job, instance, env)  # Compiles the sweeps, outside the stopwatch.
+    yardsticks = _yardsticks(job, instance, problem)  # Compiles the sweeps, outside the stopwatch.
     losses = agent.latest_losses if hooks.has(agent, hooks.latest_losses) else None
     _play_to_each_stop(job, loop, recorder, report, losses)
-    has_tables = template.gives_probabilities and source.observation_count > 0
+
     diverged = has_diverged(agent)
+    has_tables = template.gives_probabilities and source.observation_count > 0
     if has_tables and not (functions(agent) or job.exact_point_count):  # Exact points would have shown it.
         diverged = diverged | ~np.isfinite(policies()).all((1, 2))
     outcome = recorder.outcome(diverged, hooks.has_updated(agent), yardsticks | {"updates": hooks.update_counts(agent)})
@@ -113,15 +121,20 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
         outcome.problem = "" if job.problem.is_shipped else instance.model_digest
         first.adopt_first_run(agent, step)
     if job.evaluates:
-        player: Any = scoring.Frozen(agent)
-        if has_tables:
-            tables = np.where(outcome.per_run["diverged"][:, None, None], 1 / source.action_count, policies())
-            player = scoring.Fixed(np.ascontiguousarray(tables), Streams.seeded(seeds, Role.PREDICT))
+        player = scoring.player_for(template, agent, source.observation_count, seeds, outcome.per_run["diverged"])
         allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
-        fresh = template.blank_step(len(runs))
-        returns = scoring.evaluated_returns(player, env, fresh, settings, allowance, lambda: report(recorder))
+        fresh = template.blank_step(len(runs), copies=1)
+        returns = scoring.evaluated_returns(player, problem, fresh, settings, allowance, lambda: report(recorder))
         outcome.per_run["evaluated_return"] = returns
     return outcome
+
+
+def _env_kernel(job: Job, runs: range, copies: int, first_copy: int = 0) -> Any:
+    """With a row for each copy of each run. Copy i has the run's problem, and its seed + i."""
+    source: Any = job.problem.example.compiled
+    seeds = run_seeds(job.seed, runs)[:, None] + np.arange(first_copy, first_copy + copies, dtype=np.uint64)
+    problems = [np.arange(runs.start, runs.stop).repeat(copies)] if job.problem.numbered else []
+    return source.make_kernel(Streams.seeded(seeds.ravel(), Role.ENV), *problems)
 
 
 def _play_to_each_stop(
@@ -171,17 +184,16 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
     step = agent._step if takes_the_loop else Step.of_indices(1)
     recorder = Recorder(job, runs, step, instance, policies, lambda: vars(core)["kernel"])
     with generators.installed(generators.seeded(agent.seed, Role.ENV)):
-        with scored_rewards(env) as scored:
-            try:
-                if takes_the_loop:
-                    options = {"scored": scored, "has_regret": instance.is_bandit}
-                    with agent.learning(), agent.loop_on_own_env(job.budget, recorder.tally, **options) as loop:
-                        _play_to_each_stop(job, loop, recorder, report, agent.losses)
-                else:
+        try:
+            if takes_the_loop:
+                _learn_in_the_loop(job, agent, instance, recorder, report)
+            else:
+                with scored_rewards(env) as scored:
                     agent.learn(**job.budget.keywords, on_step=_Listener(job, agent, recorder, report, scored))
-            except FloatingPointError:
-                if not agent.diverged:
-                    raise
+        except FloatingPointError:
+            if not agent.diverged:
+                raise
+            with scored_rewards(env) as scored:
                 _play_at_random(env, agent.seed, job.budget, _Listener(job, agent, recorder, report, scored))
         known = job.problem.example if job.problem.example_serves_all else instance
         figures = _yardsticks(job, known, _first_kernel(instance)) | {"updates": agent.update_count}
@@ -190,6 +202,17 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
             allowance = scoring.Allowance.of(env, job.budget, job.evaluation_episodes)
             outcome.per_run["evaluated_return"] = scoring.of_agent(agent, allowance, lambda: report(recorder))
     return replace(outcome, agent=agent, problem=problem)
+
+
+def _learn_in_the_loop(job: Job, agent: KernelAgent, instance: Instance, recorder: Recorder, report: _Reporter) -> None:
+    agent.kernel = agent.fit(agent.kernel, job.budget, agent._step)
+    looping = own_env.in_python(agent, job.budget, None, recorder.kernel, scored_rewards, instance.is_bandit)
+    has_losses = hooks.has(agent.kernel, hooks.latest_losses) or agent._overrides("losses")
+    try:
+        with agent.learning(), looping as loop:
+            _play_to_each_stop(job, loop, recorder, report, agent.losses if has_losses else None)
+    finally:
+        agent.drop_copies()
 
 
 class _Listener:

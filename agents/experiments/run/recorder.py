@@ -9,7 +9,7 @@ import numpy as np
 from agents.core.step import Step
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
-from agents.experiments.run import tally
+from agents.experiments.run import in_turn, tally
 from agents.experiments.run.exact_points import ExactPoints
 from agents.experiments.run.outcome import Outcome, Points, points_of
 from gym_bandits.checks import Array
@@ -31,8 +31,12 @@ class Recorder:
         kernel: Callable[[], Any],
     ) -> None:
         budget, self._singles = job.budget, len(range(runs.start, min(runs.stop, job.runs.start + job.single_runs)))
-        self.step = step
         self.tally = tally.Tally.blank(len(runs), budget, job.points, self._singles, is_bandit=instance.is_bandit)
+        self.step = step  # With a row for each run.
+        self.kernel: Any = self.tally  # For the loop.
+        if step.copies() > 1:
+            self.kernel = in_turn.InTurn.of(self.tally, step, budget)
+            self.step = self.kernel.shown
         self._exact_stops = budget.readings(job.exact_point_count if instance.mdp else 0).tolist()
         self.stops = sorted({*self._exact_stops, budget.amount // 2, budget.amount} - {0})
         self._runs, self._budget, self._is_bandit = runs, budget, instance.is_bandit
@@ -64,7 +68,7 @@ class Recorder:
 
     def catch_up(self) -> None:
         if self._tape:
-            tally.replay(self.tally, self.step, np.array(self._tape, float))
+            in_turn.replay(self.tally, self.step, np.array(self._tape, float))
             self._tape.clear()
 
     @property

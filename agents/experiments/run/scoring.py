@@ -86,7 +86,7 @@ def _random_return(job: Job, run: int) -> float:
 def evaluated_returns(
     player: Any, env: Any, step: Step, settings: LoopSettings, allowance: Allowance, between: Callable[[], None]
 ) -> Array:
-    """The same for each run of a block. `player` is a `Frozen` or a `Fixed`."""
+    """The same for each run of a block. `player` comes from `player_for`."""
     runs = len(step.age)
     scores = _Scores(np.zeros(runs), np.zeros(runs), np.zeros(runs, np.int64), allowance)
     loop = Loop(env, player, scores, step, settings._replace(limit=allowance.limit, in_episodes=True, width=1))
@@ -107,19 +107,24 @@ def of_agent(agent: Agent, allowance: Allowance, between: Callable[[], None]) ->
 
 
 def _in_the_loop(agent: KernelAgent, allowance: Allowance, between: Callable[[], None]) -> Array:
-    step, settings = agent.blank_step(1), agent.settings_for(allowance.limit, in_episodes=True)
-    has_table = agent.gives_probabilities and settings.observations > 0
-    player: Any = Frozen(agent.kernel)
-    if has_table:
-        policies = hooks.greedy_probabilities(agent.kernel, np.arange(settings.observations))
-        player = Fixed(np.ascontiguousarray(policies), Streams.seeded(agent.seed, Role.PREDICT))
+    step, settings = agent.blank_step(1, copies=1), agent.settings_for(allowance.limit, in_episodes=True)
+    player = player_for(agent, agent.kernel, settings.observations, np.array([agent.seed]), np.zeros(1, bool))
     with (
         kernel_state.kept(agent.kernel),
         normalisers.frozen(agent.env, normalisers.of_env(agent.env)),
         scored_rewards(agent.env) as scored,
     ):
-        env = agent.env_for_scoring(step, scored).make_kernel()
+        env = agent.env_for_scoring(step, scored)
         return evaluated_returns(player, env, step, settings, allowance, between)
+
+
+def player_for(agent: KernelAgent, kernel: Any, observations: int, seeds: Array, diverged: Array) -> Any:
+    """A kernel that plays the scored policies of a block. Where they fit in a table, diverged ones play at random."""
+    if not (agent.gives_probabilities and observations):
+        return Frozen(kernel)
+    policies = hooks.greedy_probabilities(kernel, np.arange(observations))
+    policies = np.where(diverged[:, None, None], 1 / agent.action_count, policies)
+    return Fixed(np.ascontiguousarray(policies), Streams.seeded(seeds, Role.PREDICT))
 
 
 class Frozen(NamedTuple):

@@ -8,7 +8,7 @@ from agents.core.budget import Budget
 from agents.core.step import Step
 from agents.experiments.plan.experiment import ONLINE_TAGS as TAGS
 from gym_bandits.checks import Array, Numbers
-from gym_bandits.compiled import entry, inline
+from gym_bandits.compiled import inline
 from gym_bandits.compiled.arithmetic import maximum, reorderable_add
 
 _REWARD, _RETURN, _OPTIMAL, _REGRET, _TRUNCATED, _RECENT_RETURN, _RECENT_LENGTH = range(len(TAGS))
@@ -33,6 +33,9 @@ class Tally(NamedTuple):
     reward: Total
     optimal: Total
     truncated: Total
+    finished: Total  # The reward of the episodes that have ended.
+    others_reward: Array  # [run]: what the episodes under way in a run's other copies have earned, and their steps.
+    others_steps: Array
     regret: Array  # [run]
     marked: Array  # [run]: at the last point, the count that the budget is not in.
     past_reward: Array  # [episode & _RING, run]: the totals at the end of that episode.
@@ -47,13 +50,16 @@ class Tally(NamedTuple):
     @classmethod
     def blank(cls, runs: int, budget: Budget, points: int, singles: int, is_bandit: bool) -> Tally:
         clocks = budget.readings(points)
-        reward, optimal, truncated = (Total(np.zeros(runs), np.zeros(runs)) for _ in range(3))
+        reward, optimal, truncated, finished = (Total(np.zeros(runs), np.zeros(runs)) for _ in range(4))
         return cls(
             np.append(clocks, -1),
             np.zeros(runs, np.int64),
             reward,
             optimal,
             truncated,
+            finished,
+            others_reward=np.zeros(runs),
+            others_steps=np.zeros(runs, np.int64),
             regret=np.zeros(runs),
             marked=np.zeros(runs, np.int64),
             past_reward=np.zeros((_RING + 1, runs)),
@@ -80,7 +86,9 @@ class Tally(NamedTuple):
             for run in runs:
                 if step.terminated[run] or step.truncated[run]:
                     slot = step.episodes[run] & _RING
-                    self.past_reward[slot, run], self.past_steps[slot, run] = self.reward.now[run], step.steps[run]
+                    self.finished.now[run] = self.reward.now[run] - self.others_reward[run]
+                    self.past_reward[slot, run] = self.finished.now[run]
+                    self.past_steps[slot, run] = step.steps[run] - self.others_steps[run]
                     self.truncated.now[run] += not step.terminated[run]
         point = self.next_point[first]
         if self.edges[point] == (step.episodes[first] if self.in_episodes else step.steps[first]):
@@ -112,7 +120,7 @@ class Tally(NamedTuple):
             self.marked[run] = count
             self.add_one(point, _REWARD, run, reward / steps)
             if self.in_episodes:
-                self.add_one(point, _RETURN, run, reward / episodes)
+                self.add_one(point, _RETURN, run, self.finished.take(run) / episodes)
             if episodes:
                 self.add_one(point, _TRUNCATED, run, truncated / episodes)
             if step.episodes[run]:
@@ -193,14 +201,3 @@ def _accumulate(sums: Array, shift: float, count: int, total: float, squares: fl
     sums[2] += total
     sums[3] += squares
     sums[4], sums[5] = min(sums[4], low), max(sums[5], high)
-
-
-@entry
-def replay(tally: Tally, step: Step, tape: Array) -> None:
-    """Record the steps of one run that was played in Python: rows of reward, terminated, truncated and regret."""
-    for row in range(len(tape)):
-        step.reward[0], step.regret[0] = tape[row, 0], tape[row, 3]
-        step.terminated[0], step.truncated[0] = tape[row, 1] > 0, tape[row, 2] > 0
-        step.steps[0] += 1
-        step.episodes[0] += step.terminated[0] or step.truncated[0]
-        tally.record(step, range(np.uint64(0), np.uint64(1)))
