@@ -11,7 +11,7 @@ from agents.estimators.timed_value import TimedValue
 from agents.parts import optimizers
 from agents.parts.episodes import Episodes
 from agents.parts.learner import Learner
-from agents.parts.trajectory import Trajectory
+from agents.parts.trajectory import Buffer, Trajectory
 from agents.policies.episodic import EpisodicAgent
 from agents.policies.policy import Policy
 from gym_bandits import checks, inspection
@@ -61,8 +61,9 @@ class ReturnLessBaseline(NamedTuple):
 
     def find_returns(self, steps: Trajectory) -> None:
         discounted_sums(steps, steps.reward, self.gamma, steps.returns)
-        for t in range(len(steps.returns)):
-            steps.credit[t] = steps.returns[t - int(steps.time[t])] if self.credits_total else steps.returns[t]
+        if self.credits_total:
+            for t in range(len(steps.returns)):
+                steps.credit[t] = steps.returns[t - int(steps.time[t])]
 
 
 class Reinforce(EpisodicAgent):
@@ -148,4 +149,7 @@ class Reinforce(EpisodicAgent):
         first_piece = self.longest_episode
         if self.policy == "mlp" and not inspection.time_limit(self.env):
             first_piece = min(100, first_piece)  # The env may never end an episode.
-        return Episodes.blank(self.blank_step(runs), self.episodes_per_update, first_piece, self.longest_episode)
+        buffer = Buffer.blank(self.blank_step(runs), self.episodes_per_update * self.longest_episode)
+        if self.returns == "total":
+            buffer = buffer._replace(scratch_credit=np.zeros_like(buffer.scratch_returns))
+        return Episodes.of(buffer, self.episodes_per_update, first_piece, self.longest_episode)

@@ -17,7 +17,7 @@ from agents import GRPO, ActorCritic, Entrant, ExactGradient, GradientBandit, Gr
 from agents.analysis.groups import choice_weights
 from agents.analysis.updates import sample_updates
 from agents.estimators.groups import ADVANTAGES
-from agents.estimators.objectives import clipped_objective
+from agents.estimators.objectives import Clipped
 from agents.experiments.plan import experiment_file
 from gym_bandits import exact
 from tests.helpers import SIGMAS, assert_mean_is, random_mdp, random_preferences
@@ -245,7 +245,7 @@ def on_the_lake(entrants, **options):
 
 
 def test_clipping_stops_only_the_push_that_has_gone_far_enough():
-    slopes = [[clipped_objective(ratio, sign, 0.2, 0.2)[1] for ratio in (0.7, 1.1, 1.3)] for sign in (1.0, -1.0)]
+    slopes = [[Clipped(0.2, 0.2).slope(sign, ratio) for ratio in (0.7, 1.1, 1.3)] for sign in (1.0, -1.0)]
     np.testing.assert_allclose(slopes, [[0.7, 1.1, 0], [0, -1.1, -1.3]])
 
 

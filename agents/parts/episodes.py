@@ -19,12 +19,11 @@ class Episodes(NamedTuple):
     scratch_full: Array  # [run]
 
     @classmethod
-    def blank(cls, step: Step, count: int, first_piece: int, longest: int) -> Episodes:
-        """For steps like `step`."""
-        runs = len(step.steps)
+    def of(cls, buffer: Buffer, size: int, first_piece: int, longest: int) -> Episodes:
+        runs = len(buffer.length)
         return cls(
-            buffer=Buffer.blank(step, count * longest),
-            size=count,
+            buffer=buffer,
+            size=size,
             age=np.zeros(runs, np.uint32),
             piece=np.full(runs, first_piece, np.uint32),
             longest=longest,
@@ -34,11 +33,12 @@ class Episodes(NamedTuple):
     def add(self, step: Step, runs: range) -> Array:
         """It has no branches, since the processor could not predict where episodes end."""
         for run in runs:
+            time = self.age[run]
             has_ended = step.terminated[run] | step.truncated[run]
-            is_cut = (self.age[run] + 1 >= self.piece[run]) & (not has_ended)
-            self.buffer.add(step, run, run, self.age[run], step.truncated[run] | is_cut)
-            self.age[run] = (self.age[run] + 1) * (1 - (has_ended | is_cut))
+            is_cut = (time + 1 >= self.piece[run]) & (not has_ended)
+            self.age[run] = (time + 1) * (1 - (has_ended | is_cut))
             self.piece[run] = max(self.piece[run], self.longest * has_ended)
+            self.buffer.add(step, run, run, time, step.truncated[run] | is_cut)
         full = 0
         for run in runs:
             self.scratch_full[np.uint64(full)] = run

@@ -61,7 +61,10 @@ class Buffer(NamedTuple):
     time: Array
     length: Array  # [run]
     episodes: Array  # [run]
-    scratch_numbers: Array  # [4, step]: runs learn in turn, so they share this room.
+    scratch_returns: Array  # [step]: runs learn in turn, so they share this room.
+    scratch_credit: Array  # At first the very same array.
+    scratch_weights: Array
+    scratch_log_probability: Array
     scratch_slots: Array
 
     @classmethod
@@ -70,25 +73,30 @@ class Buffer(NamedTuple):
         runs = len(step.steps)
         examples = step._asdict() | {"time": np.zeros(1, np.uint32)}
         columns = {name: np.zeros((runs, size, *examples[name].shape[1:]), examples[name].dtype) for name in _COLUMNS}
+        returns = np.zeros(size)
         return cls(
             **columns,
             length=np.zeros(runs, np.uint32),
             episodes=np.zeros(runs, np.uint32),
-            scratch_numbers=np.zeros((4, size)),
+            scratch_returns=returns,
+            scratch_credit=returns,
+            scratch_weights=np.zeros(size),
+            scratch_log_probability=np.zeros(size),
             scratch_slots=np.zeros(size, np.uint32),
         )
 
     def add(self, step: Step, run: int, row: int, time: int, truncated: bool) -> None:
         index = self.length[run]
+        terminated = step.terminated[row]
         put(self.observation[run], index, step.observation[row])
         put(self.action[run], index, step.action[row])
         put(self.next_observation[run], index, step.next_observation[row])
         self.reward[run, index] = step.reward[row]
-        self.terminated[run, index] = step.terminated[row]
+        self.terminated[run, index] = terminated
         self.truncated[run, index] = truncated
         self.time[run, index] = time
         self.length[run] = index + 1
-        self.episodes[run] += step.terminated[row] | truncated
+        self.episodes[run] += terminated | truncated
 
     def take(self, run: int, copies: int, progress: float, policy: Policy) -> Trajectory:
         """Empty the run's buffer. The trajectory holds until the next step is added."""
@@ -104,10 +112,10 @@ class Buffer(NamedTuple):
             head(self.terminated[run], length),
             head(self.truncated[run], length),
             head(self.time[run], length),
-            head(self.scratch_numbers[0], length),
-            head(self.scratch_numbers[1], length),
-            head(self.scratch_numbers[2], length),
-            head(self.scratch_numbers[3], length),
+            head(self.scratch_returns, length),
+            head(self.scratch_credit, length),
+            head(self.scratch_weights, length),
+            head(self.scratch_log_probability, length),
             head(self.scratch_slots, length),
             episodes,
             copies,

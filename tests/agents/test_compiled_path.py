@@ -10,7 +10,7 @@ import agents
 from agents import GradientBandit, KernelAgent, Reinforce, train
 from agents.core.names import name_of
 from agents.gradient_bandit import GradientBanditKernel
-from agents.reinforce import ReinforceKernel
+from agents.reinforce import ReinforceRule
 from gym_bandits import FiniteMDP
 from gym_bandits.envs import BanditEnv, KernelEnv
 from gym_bandits.streams import Streams
@@ -199,13 +199,14 @@ def test_writing_to_parameters_fetched_earlier_changes_what_is_played(policy):
 def test_a_subclass_may_move_the_parameters_itself(policy):
     """Without the optimiser, which would know to drop what was computed from them."""
 
-    class Kernel(ReinforceKernel):
-        def add_gradient(self, run, steps):
+    class Rule(ReinforceRule):
+        def learn(self, run, steps):
             self.policy.function.parameters[run].reshape(-1)[0] += 1
 
     class Drifts(Reinforce):
         def make_kernel(self, random):
-            return Kernel(*super().make_kernel(random))
+            kernel = super().make_kernel(random)
+            return kernel._replace(rule=Rule(*kernel.rule))
 
     options = {"env_kwargs": {"means": [1, 0], "noise": 0}, "agent_kwargs": {"policy": policy}, "runs": 2, "steps": 100}
     per_run = train(Drifts, "KArmed-v0", **options).per_run

@@ -7,12 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import softmax
 
-from agents import GradientBandit, QLearning, Reinforce, Sarsa, check_bias, train
+from agents import FastA2C, GradientBandit, QLearning, Reinforce, Sarsa, check_bias, train
 from agents.analysis.estimators import sample_estimates
 from agents.core.budget import Budget
 from agents.core.loop import Loop, LoopSettings, NoRecorder
 from agents.core.step import Step
-from agents.estimators.advantages import generalised_advantages
 from agents.gradient_bandit import preference_change
 from agents.policies import score
 from gym_bandits import FiniteMDP, exact
@@ -215,9 +214,15 @@ def test_the_level_of_the_bias_check_with_rare_states_and_rare_rewards(chance):
 @given(seeds, gammas)
 def test_gae_runs_from_one_step_to_the_whole_return(seed, gamma):
     rewards, values = np.random.default_rng(seed).normal(size=(2, 6))
-    ended, one_step, whole = np.arange(6) == 5, np.zeros(6), np.zeros(6)
-    generalised_advantages(rewards, ended, values, 99.0, gamma, 0.0, one_step)
-    generalised_advantages(rewards, ended, values, 99.0, gamma, 1.0, whole)
+
+    def advantages(gae_lambda):
+        agent = FastA2C("Chain-v0", n_steps=6, gamma=gamma, gae_lambda=gae_lambda, policy="table")
+        agent.kernel.rule.estimator.critic.parameters[0, :, 0] = values
+        for t in range(6):
+            agent.update(t, 0, rewards[t], (t + 1) % 6, t == 5, False)
+        return agent.kernel.collector.buffer.scratch_weights
+
+    one_step, whole = advantages(0.0), advantages(1.0)
     np.testing.assert_allclose(one_step, rewards + gamma * np.append(values[1:], 0) - values)
     np.testing.assert_allclose(whole, [rewards[t:] @ gamma ** np.arange(6 - t) - values[t] for t in range(6)])
 

@@ -155,7 +155,7 @@ def test_a_users_optimiser_with_a_counter_works_with_every_policy(cls, policy, t
     arguments, bandit = {"policy": policy, "step_size": 0.5}, {"means": [0, 1], "noise": 0.1}
     result = train(cls, "KArmed-v0", env_kwargs=bandit, agent_kwargs=arguments, runs=3, steps=800)
     assert result.per_run["final_value"].min() > 0.8
-    assert result.agent(0).kernel.optimizer.steps[0] > 50
+    assert result.agent(0).get_state()["kernel"]["optimizer.steps"][0] > 50
     whole, halved = (cls(gym.make("KArmed-v0", **bandit), seed=0, **arguments).learn(steps) for steps in (160, 80))
     halved.save(tmp_path / "agent.zip")
     np.testing.assert_array_equal(load(tmp_path / "agent.zip", halved.env).learn(80).parameters, whole.parameters)

@@ -11,9 +11,10 @@ from gymnasium.spaces import Box
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from agents import FastA2C, FastDQN, FastPPO
-from agents.estimators.objectives import clipped_objective
+from agents.estimators.objectives import Clipped
 from agents.sb3.trained import one_thread
 from gym_bandits.compiled import entry
 from gym_bandits.streams import draw
@@ -60,47 +61,55 @@ def weights(model):
     return torch.cat([tensor.detach().ravel() for tensor in model.policy.parameters()]).numpy().copy()
 
 
-def in_lockstep(cls, env="mdp", alter=None, tell=lambda step: step, stop=STEPS + 1, **settings):
+def in_lockstep(cls, env="mdp", alter=None, tell=lambda step: step, stop=STEPS + 1, n_envs=1, **settings):
     """The distance between the two as a share of the distance moved, and both. The twin is told each step of SB3's."""
     with warnings.catch_warnings(), one_thread(), pytest.MonkeyPatch.context() as patch:
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")
-        model = cls("MlpPolicy", ENVS[env](), seed=0, device="cpu", **copy.deepcopy(USUAL[cls] | settings))
+        model = cls(
+            "MlpPolicy", DummyVecEnv([ENVS[env]] * n_envs), seed=0, device="cpu", **copy.deepcopy(USUAL[cls] | settings)
+        )
         model.set_logger(Logger(None, []))
         twin, first = TWINS[cls].from_sb3(model, ENVS[env]()), weights(model)
         twin.kernel = alter(twin.kernel) if alter else twin.kernel
-        twin.expect(STEPS)
-        random, steps = copy.deepcopy(twin.kernel.random), []
+        twin.expect(STEPS * n_envs)
+        random, steps, drawn = copy.deepcopy(twin.kernel.random), [], []
 
         def in_the_twins_order(count):
+            """SB3 lays the envs' rollouts end to end, and the twin lets them take turns."""
             permute(random, order := np.zeros(count, np.uint32))
-            return order
+            return order % n_envs * (count // n_envs) + order // n_envs
 
         def as_the_twin_draws(low, high, size):
-            return (
-                (draw(random, size, normal=False)[0] * high).astype(int)
-                if isinstance(size, int)
-                else np.zeros(size, int)
-            )
+            """SB3 draws positions, and then envs."""
+            if not isinstance(size, int):
+                return drawn.pop() % n_envs
+            drawn.append((draw(random, size, normal=False)[0] * high * n_envs).astype(int))
+            return drawn[-1] // n_envs
 
         def note(seen, _):
-            info, ended = seen["infos"][0], bool(seen["dones"][0])
-            following, is_cut = info.get("terminal_observation", seen["new_obs"][0]), info["TimeLimit.truncated"]
-            step = model._last_obs[0], seen["actions"][0], seen["rewards"][0], following, ended and not is_cut, is_cut
+            infos = seen["infos"]
+            following = [
+                info.get("terminal_observation", new) for info, new in zip(infos, seen["new_obs"], strict=True)
+            ]
+            is_cut = np.array([info["TimeLimit.truncated"] for info in infos])
+            step = model._last_obs, seen["actions"], seen["rewards"], following, seen["dones"] & ~is_cut, is_cut
             steps.append(copy.deepcopy(step))
             return len(steps) < stop
 
         patch.setattr(np.random, "permutation", in_the_twins_order if cls is PPO else np.arange)
         patch.setattr(np.random, "randint", as_the_twin_draws)
-        model.learn(STEPS, note, log_interval=None)
+        model.learn(STEPS * n_envs, note, log_interval=None)
     for step in steps:
-        twin.update(*tell(step))
-    assert env not in ("mdp", "cartpole") or {(True, False), (False, True)} <= {step[4:] for step in steps}
+        twin.update(*tell(step if n_envs > 1 else [batch[0] for batch in step]))
+    endings = {ending for step in steps for ending in zip(*step[4:], strict=True)}
+    assert env not in ("mdp", "cartpole") or {(True, False), (False, True)} <= endings
     return np.linalg.norm(weights(twin.to_sb3()) - weights(model)) / np.linalg.norm(weights(model) - first), twin, model
 
 
+@pytest.mark.parametrize("n_envs", [1, 3])
 @pytest.mark.parametrize(("cls", "env"), [(cls, env) for cls in TWINS for env in ENVS if (cls, env) != (DQN, "reach")])
-def test_on_each_kind_of_env_with_the_same_losses(cls, env):
-    distance, twin, model = in_lockstep(cls, env)
+def test_on_each_kind_of_env_with_the_same_losses(cls, env, n_envs):
+    distance, twin, model = in_lockstep(cls, env, n_envs=n_envs)
     assert distance < TOLERANCE
     logged = {tag: float(value) for tag, value in model.logger.name_to_value.items() if tag.startswith("train/")}
     assert twin.losses() == pytest.approx(logged, rel=2e-3, abs=2e-5)
@@ -109,6 +118,7 @@ def test_on_each_kind_of_env_with_the_same_losses(cls, env):
 SHARED = [
     {"gamma": 0.8},
     {"learning_rate": LinearSchedule(0.01, 0, 1)},
+    {"learning_rate": LinearSchedule(0.003, 0, 1), "n_envs": 4},
     {"max_grad_norm": 0.01},
     {"max_grad_norm": 1000},
     {"policy_kwargs": {"net_arch": []}},
@@ -140,6 +150,8 @@ OWN = {
     A2C: [*ON_POLICY, {"normalize_advantage": True}, {"rms_prop_eps": 0.01}, {"use_rms_prop": False}],
     DQN: [
         {"buffer_size": 30},
+        {"buffer_size": 50, "n_envs": 4},
+        {"gradient_steps": -1, "learning_rate": 1e-4, "train_freq": 3, "n_envs": 2},
         {"learning_starts": 0},
         {"learning_starts": 64},
         {"batch_size": 7},
@@ -157,7 +169,7 @@ OWN = {
 def test_with_each_hyperparameter(cls, settings):
     distance, twin, model = in_lockstep(cls, **settings)
     assert distance < TOLERANCE
-    assert twin.kernel.updates[0] == model._n_updates >= 10
+    assert twin.losses()["train/n_updates"] == model._n_updates >= 10
     assert "target_kl" not in settings or model._n_updates < 12 * 6
     assert cls is not DQN or twin.kernel.epsilon[0] == pytest.approx(model.exploration_rate)
 
@@ -167,42 +179,58 @@ def test_with_each_hyperparameter(cls, settings):
 def test_the_clipped_objective_has_torchs_slope_on_its_corners_too(ratio, clip, advantage):
     tensor = torch.tensor(ratio, requires_grad=True)
     (objective := torch.min(advantage * tensor, advantage * tensor.clamp(1 - clip, 1 + clip))).backward()
-    assert clipped_objective(ratio, advantage, clip, clip) == (objective.item(), ratio * tensor.grad.item())
+    assert Clipped(clip, clip).value(advantage, ratio) == objective.item()
+    assert Clipped(clip, clip).slope(advantage, ratio) == ratio * tensor.grad.item()
 
 
-def learner(**changes):
-    return lambda kernel: kernel._replace(learner=kernel.learner._replace(**changes))
+def rule(**changes):
+    return lambda kernel: kernel._replace(rule=kernel.rule._replace(**changes))
+
+
+def part(name, **changes):
+    return lambda kernel: rule(**{name: getattr(kernel.rule, name)._replace(**changes)})(kernel)
 
 
 def with_adams_usual_epsilon(kernel):
-    return learner(policy_optimizer=kernel.learner.policy_optimizer._replace(epsilon=1e-8))(kernel)
+    return part("optimizer", of_actor=kernel.rule.optimizer.of_actor._replace(epsilon=1e-8))(kernel)
 
 
 def with_limits_as_ends(step):
-    return *step[:4], step[4] or step[5], False
+    return *step[:4], step[4] | step[5], step[5] & False
+
+
+def with_the_envs_shuffled(step):
+    """Each step is whole, but its successor is another env's."""
+    order = np.argsort(step[2])
+    return [np.array(batch)[order] for batch in step]
 
 
 @pytest.mark.parametrize(
     ("cls", "fault"),
     [
         (PPO, {"alter": with_adams_usual_epsilon}),
-        (PPO, {"alter": learner(gae_lambda=0.94)}),
-        (PPO, {"alter": lambda kernel: kernel._replace(vf_coef=0.25)}),
-        (A2C, {"alter": learner(max_grad_norm=0.55)}),
-        (A2C, {"alter": learner(gamma=1.0)}),
+        (PPO, {"alter": part("estimator", gae_lambda=0.94)}),
+        (PPO, {"alter": rule(vf_coef=0.25)}),
+        (A2C, {"alter": part("optimizer", max_grad_norm=0.55)}),
+        (A2C, {"alter": part("estimator", gamma=1.0)}),
         (DQN, {"alter": lambda kernel: kernel._replace(target_update_interval=57)}),
-        *((cls, {"tell": with_limits_as_ends}) for cls in TWINS),
+        (DQN, {"alter": lambda kernel: kernel._replace(target_update_interval=50), "n_envs": 3}),
+        (A2C, {"tell": with_the_envs_shuffled, "n_envs": 3}),
+        *((cls, {"tell": with_limits_as_ends, "n_envs": n_envs}) for cls in TWINS for n_envs in (1, 3)),
     ],
 )
 def test_one_changed_detail_is_caught(cls, fault):
     assert in_lockstep(cls, **fault)[0] > TOLERANCE
 
 
+@pytest.mark.parametrize("n_envs", [1, 3])
 @pytest.mark.parametrize("cls", TWINS)
-def test_a_trained_model_goes_there_and_back_with_its_optimiser(cls):
-    _, _, model = in_lockstep(cls, "reach" if cls is PPO else "cartpole")
+def test_a_trained_model_goes_there_and_back_with_its_optimiser(cls, n_envs):
+    _, _, model = in_lockstep(cls, "reach" if cls is PPO else "cartpole", n_envs=n_envs)
     back = TWINS[cls].from_sb3(model, model.env.envs[0]).to_sb3()
-    assert (type(back), back.num_timesteps) == (cls, STEPS)
+    assert (type(back), back.n_envs, back.num_timesteps) == (cls, n_envs, STEPS * n_envs)
+    for name in ("observations", "actions", "rewards", "pos") if cls is DQN else ():
+        np.testing.assert_array_equal(getattr(back.replay_buffer, name), getattr(model.replay_buffer, name))
     np.testing.assert_array_equal(weights(back), weights(model))
     torch.testing.assert_close(*(moments(one) for one in (back, model)))
 

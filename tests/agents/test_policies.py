@@ -163,7 +163,7 @@ def test_actor_critics_update_of_two_networks_is_torchs():
 
 def test_the_networks_baseline_descends_its_squared_error():
     rng, agent = np.random.default_rng(0), Reinforce("CartPole-v1", value_step_size=0, episodes_per_update=2, seed=0)
-    baseline = agent.kernel.baseline
+    baseline = agent.kernel.rule.estimator.baseline
     randomise(baseline.critic.function, rng)
     seen, rewards = rng.normal(size=(2, 50, 4)).astype(np.float32), rng.normal(size=(2, 50))
     for episode, t in np.ndindex(2, 50):
@@ -221,6 +221,40 @@ class Constant(NamedTuple):
 class Shifted(Reinforce):
     def make_baseline(self, random):
         return Constant(4.0)
+
+
+class Witness(NamedTuple):
+    """A baseline that notes what it is shown of the last step."""
+
+    seen: np.ndarray
+
+    def value(self, run, steps, t):
+        return 0.0
+
+    def learn(self, run, steps):
+        t = len(steps.time) - 1
+        self.seen[run, 0] = steps.probabilities(t)[steps.action[t]]
+        self.seen[run, 1] = steps.next_observation[t]
+        self.seen[run, 2] = steps.terminated[t]
+        self.seen[run, 3] = steps.truncated[t]
+
+
+class Witnessed(Reinforce):
+    def make_baseline(self, random):
+        return Witness(np.zeros((random.runs, 4)))
+
+
+@pytest.mark.parametrize("policy", ["table", "mlp"])
+def test_a_baseline_sees_the_policy_that_acted_and_how_a_step_ended(policy):
+    agent = Witnessed("Chain-v0", 0.5, policy=policy, episodes_per_update=1, seed=0)
+    for terminated in (True, False):
+        before = agent.action_probabilities(2)[1]
+        agent.update(0, 0, 0.0, 2, False, False)
+        agent.update(2, 1, 1.0, 3, terminated, not terminated)
+        assert agent.get_state()["kernel"]["baseline.seen"][0] == pytest.approx(
+            [before, 3, 0 + terminated, 1 - terminated]
+        )
+        assert agent.action_probabilities(2)[1] != pytest.approx(before)
 
 
 @pytest.mark.parametrize("policy", ["table", "linear", "mlp"])

@@ -38,7 +38,7 @@ def test_a_saved_agent_acts_and_goes_on_as_it_did_in_its_release(file):
 def test_the_record_would_catch_a_migration_that_lost_adams_moments():
     then = RELEASED["format-1/chain/reinforce/agent.zip"]
     agent = load(STORED / "format-1/chain/reinforce/agent.zip", gym.make(then["env"], **then["env_kwargs"]))
-    agent.kernel.optimizer.square[:] = 0
+    agent.kernel.rule.optimizer.square[:] = 0
     assert np.abs(agent.learn(1000).policy_table() - then["after_1000"]).max() > 1e-6
 
 
@@ -47,7 +47,7 @@ def test_a_networks_moments_and_waiting_steps_come_across():
     new = load(STORED / "agents-1" / "cartpole.zip", "CartPole-v1").get_state()["kernel"]
     np.testing.assert_allclose(new["optimizer.square.weights0"].ravel(), old["actor.second"][0, :32], rtol=1e-6)
     np.testing.assert_allclose(new["baseline.optimizer.mean.biases2"], [old["critic.first"][0, -1:]], rtol=1e-6)
-    np.testing.assert_array_equal(new["batch.observation"], old["played"][0][: old["taken"]])
+    np.testing.assert_array_equal(new["trajectory.observation"], old["played"][0][: old["taken"]])
 
 
 @pytest.mark.parametrize(
@@ -59,11 +59,12 @@ def test_a_networks_moments_and_waiting_steps_come_across():
         (
             Reinforce,
             "policy.parameters baseline.values updates optimizer.mean optimizer.square optimizer.bias_correction "
-            "batch.observation batch.action batch.reward batch.time batch.unfinished batch.has_seen_an_end",
+            "horizon.end trajectory.observation trajectory.action trajectory.reward trajectory.next_observation "
+            "trajectory.terminated trajectory.truncated trajectory.time trajectory.has_seen_an_end",
         ),
     ],
 )
-def test_format_2_stores_these_names_and_no_others(build, names):
+def test_format_3_stores_these_names_and_no_others(build, names):
     state = saving.unpack(build("KArmed-v0", seed=0).learn(5).to_bytes()).state
     assert state.keys() == {"Agent", "kernel", "loop"}
     assert state["kernel"].keys() == {*names.split(), "random.counters"}

@@ -92,7 +92,7 @@ def test_a_box_action_is_played_clipped_and_learned_from_as_drawn():
         played.append(agent.act(np.zeros(2)))
         agent.predict(np.zeros(2))
         agent.update(np.zeros(2), played[-1], 0.0, np.zeros(2), True, False)
-    drawn = agent.kernel.learner.rollout.action[0, :3000]
+    drawn = agent.kernel.collector.buffer.action[0, :3000]
     assert stats.kstest(drawn.ravel(), stats.norm(0, np.exp(0.5)).cdf).pvalue > 1e-4
     np.testing.assert_allclose(played, drawn.clip(-1, 1), atol=1e-6)
 
@@ -200,10 +200,11 @@ def test_learning_in_pieces_between_evaluations_keeps_the_rollout():
 
 
 def test_an_abandoned_episode_is_bootstrapped():
-    agent = FastA2C("Chain-v0", policy="table", gamma=0.5)
-    agent.kernel.learner.critic.parameters[0, :, 0] = np.arange(6)
+    agent = FastA2C("Chain-v0", policy="table", gamma=0.5, n_steps=4)
+    agent.kernel.rule.estimator.critic.parameters[0, :, 0] = np.arange(6)
     for state in (1, 2, 3):
         agent.update(state, 0, 1.0, state + 1, False, False)
     agent.abandon_episode()
-    kept = agent.get_state()["kernel"]
-    assert (kept["rollout.reward"].tolist(), kept["rollout.ended"].tolist()) == ([1, 2.5], [False, True])
+    for _ in range(2):
+        agent.update(0, 0, 7.0, 1, True, False)
+    assert agent.kernel.collector.buffer.scratch_returns.tolist() == [1 + 0.5 * 2.5, 1 + 0.5 * 3, 7, 7]

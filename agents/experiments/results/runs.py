@@ -87,8 +87,9 @@ class Runs:
         return self.outcome.curves[tag][0].astype(np.int64), kept[tag]
 
     def scores(self, name: str) -> Array:
-        """A per-run figure, for ranking. If a run finished no episode, its return is what its only one had earned."""
-        earned = self.per_run["mean_reward"] * self.per_run["steps"]
+        """A per-run figure, for ranking. If a run finished no episode, its return is what each copy had earned."""
+        copies = self.origin.settings.values.get("n_envs", 1)
+        earned = self.per_run["mean_reward"] * self.per_run["steps"] / copies
         return np.where(np.isnan(self.per_run[name]), earned, self.per_run[name])
 
     def first(self, runs: int) -> Self:
