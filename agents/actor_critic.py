@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
+from agents.core.ranges import Axis, Space
 from agents.core.step import Step
 from agents.estimators import critics
 from agents.estimators.returns import td_target
@@ -107,6 +109,11 @@ class ActorCritic(PolicyAgent):
     def values(self) -> Array:
         """v, as [observation]."""
         return critics.values_of(self, self.kernel.critic)
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        if self.policy == "mlp":
+            return [Space([Axis("step_size", 1e-5, 0.01), Axis("value_step_size", 1e-3, 0.1, most=1)])]
+        return [Space([Axis("step_size", 0.01, 30), Axis("value_step_size", 0.005, 0.5, most=1)])]
 
     def make_kernel(self, random: Streams) -> ActorCriticKernel:
         function, head, _ = self.make_policy(random)

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 from agents.core.bandit_agent import BanditAgent
+from agents.core.budget import Budget
+from agents.core.ranges import Axis, Space
 from agents.core.step import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_mostly_best, mostly_best_probabilities
@@ -47,6 +49,9 @@ class EpsilonGreedy(BanditAgent):
         self.epsilon = checks.number("epsilon", epsilon, 0, 1)
         self.step_size = None if step_size is None else checks.positive("step_size", step_size, 1)
         self.initial_value = checks.number("initial_value", initial_value)
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return [Space([Axis("epsilon", 1e-3, 1, most=1)])]
 
     def make_kernel(self, random: Streams) -> EpsilonGreedyKernel:
         shape = random.runs, self.observation_count, self.action_count

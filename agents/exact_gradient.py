@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.core import making
+from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent
 from agents.core.kernel_state import Stored
+from agents.core.ranges import Axis, Space
 from agents.core.step import Step
 from agents.estimators import true_values
 from agents.parts.shared_updates import SharedUpdates
@@ -18,7 +20,7 @@ from gym_bandits import checks, exact
 from gym_bandits.checks import LARGEST, Array
 from gym_bandits.compiled.arithmetic import assume
 from gym_bandits.compiled.views import copy, flattened
-from gym_bandits.envs import BanditEnv, TokenTreeEnv
+from gym_bandits.envs import BanditEnv
 from gym_bandits.envs.base import EnvKernel, KernelEnv
 from gym_bandits.exact.limited import Flow
 from gym_bandits.inspection import Env
@@ -36,7 +38,8 @@ class ExactGradientKernel(NamedTuple):
             for action in range(gradient.shape[1]):
                 value += policy[seen, action, 0] * flow.action_values[seen, action, 0]
             for action in range(gradient.shape[1]):
-                advantage = flow.action_values[seen, action, 0] - value  # Like both its terms, times the visits.
+                # The flow's action values are multiplied by the visits, and so is this advantage.
+                advantage = flow.action_values[seen, action, 0] - value
                 if self.natural:
                     gradient[seen, action] = advantage / visits if visits > 0 else 0.0
                 else:
@@ -140,6 +143,9 @@ class ExactGradient(KernelAgent):
     def optimizer_name(self) -> str:
         return "plain ascent"
 
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return [Space([Axis("step_size", 1e-3, 1e3)])]
+
     def make_kernel(self, random: Streams) -> ExactGradientKernel:
         mdp, first = self._mdp, self._first_preferences()
         return ExactGradientKernel(
@@ -157,14 +163,18 @@ class ExactGradient(KernelAgent):
         )
 
     def runs_compiled_on(self, source: KernelEnv | None) -> bool:
-        """Only a sweep can take the right answers of each run's own tree, and it needs a time limit."""
-        return super().runs_compiled_on(source) and bool(self._mdp.limit or not isinstance(source, TokenTreeEnv))
+        """Only a sweep can take each run's own rewards, and it needs a time limit."""
+        return super().runs_compiled_on(source) and bool(self._mdp.limit or not self._has_own_rewards)
+
+    @property
+    def _has_own_rewards(self) -> bool:
+        return isinstance(self.env.unwrapped, KernelEnv) and self.env.unwrapped.has_own_rewards
 
     def _make_model(self, runs: int) -> true_values.Model:
         mdp, core = self._mdp, self.env.unwrapped
         if isinstance(core, BanditEnv):
             return true_values.OneStep(np.tile(mdp.mean_reward, (runs, 1, 1)))
-        if true_values.is_quick_to_sweep(mdp) or (mdp.limit and isinstance(core, TokenTreeEnv)):
+        if true_values.is_quick_to_sweep(mdp) or (mdp.limit and self._has_own_rewards):
             return true_values.Swept.of(mdp, self.gamma)
         return true_values.Solved.of(mdp, self.gamma)
 

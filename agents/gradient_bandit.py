@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.core.bandit_agent import BanditAgent
+from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
+from agents.core.ranges import Axis, Space
 from agents.core.step import Step
 from agents.policies.softmax import score
 from agents.policies.softmax_block import SoftmaxBlock
@@ -128,6 +130,9 @@ class GradientBandit(BanditAgent):
     def preferences(self) -> Array:
         """H, as [context, arm]."""
         return np.asarray(self.kernel.preferences[..., 0])
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return [Space([Axis("step_size", 1e-3, 10)])]
 
     def make_kernel(self, random: Streams) -> GradientBanditKernel:
         contexts, arms, runs = self.observation_count, self.action_count, random.runs

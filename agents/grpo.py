@@ -9,6 +9,7 @@ from agents.core import stepping
 from agents.core.base import OnStep
 from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
+from agents.core.ranges import Space
 from agents.core.step import Step
 from agents.estimators.groups import Group, GroupWeights
 from agents.estimators.objectives import Clipped, KLPenalty
@@ -104,6 +105,7 @@ class GRPO(EpisodicAgent):
     A given `step_size` makes a table or a linear policy follow plain ascent. Otherwise `optimizer` is Adam.
     """
 
+    has_responses = True
     CODE_ARGUMENTS = ("advantage",)
     _REBUILT = (*EpisodicAgent._REBUILT, "weigh", "advantage")
 
@@ -151,6 +153,9 @@ class GRPO(EpisodicAgent):
     def reset_env(self) -> Any:
         """In a loop of your own, call this in place of `env.reset()`. It gives the observation of the group's start."""
         return self._reset_env(None if self.env.unwrapped._np_random else self._seed_env())
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return self._spaces_by_optimizer(sgd=(0.03, 100), adam=(3e-3, 1), others=[])
 
     def make_kernel(self, random: Streams) -> GroupLearner:
         policy = self.make_policy(random)

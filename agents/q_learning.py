@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent
+from agents.core.ranges import Axis, Space
 from agents.core.step import Step
 from agents.estimators.returns import td_target
 from agents.policies.softmax import best_probabilities, choose_best, choose_mostly_best, mostly_best_probabilities
@@ -67,6 +69,9 @@ class QLearning(KernelAgent):
     def values(self) -> Array:
         """Q, as [observation, action]."""
         return np.asarray(self.kernel.values[0])
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return [Space([Axis("step_size", 0.01, 1, most=1), Axis("epsilon", 0.02, 0.8, most=1)])]
 
     def make_kernel(self, random: Streams) -> QLearningKernel:
         values, waiting = np.zeros((random.runs, *self._shape)), np.zeros((random.runs, 4))

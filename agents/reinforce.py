@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.core.budget import Budget
 from agents.core.kernel_state import Stored
+from agents.core.ranges import Axis, Space
 from agents.estimators import baselines, critics
 from agents.estimators.returns import discounted_sums
 from agents.estimators.timed_value import TimedValue
@@ -119,6 +121,15 @@ class Reinforce(EpisodicAgent):
         if isinstance(baseline, baselines.StateValue):
             return critics.values_of(self, baseline.critic)
         return np.zeros(self.observation_count)
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        others = []
+        if self.policy == "mlp":
+            fewest = 2 if self.baseline == "leave_one_out" else 1
+            others.append(Axis.of_counts("episodes_per_update", 1, 8, fewest, 128))
+        elif self.baseline == "value":
+            others.append(Axis("value_step_size", 0.01, 0.2, most=1))
+        return self._spaces_by_optimizer(sgd=(1e-4, 10), adam=(2e-3, 0.5), others=others)
 
     def make_baseline(self, random: Streams) -> baselines.Baseline:
         match self.baseline:

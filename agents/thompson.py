@@ -8,6 +8,8 @@ import numpy as np
 lazy from scipy import special
 
 from agents.core.bandit_agent import BanditAgent
+from agents.core.budget import Budget
+from agents.core.ranges import Axis, Space
 from agents.core.step import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_best, first_best
@@ -129,6 +131,9 @@ class Thompson(BanditAgent):
         self.posterior = checks.choice("posterior", posterior, ("gaussian", "beta"))
         self.noise, self.prior_std = checks.positive("noise", noise), checks.positive("prior_std", prior_std)
         self._settle(posterior=posterior)
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return [Space([Axis("noise", 0.01, 100)])] if self.posterior == "gaussian" else []
 
     def make_kernel(self, random: Streams) -> ThompsonKernel:
         estimates = ActionValues.fresh((random.runs, self.observation_count, self.action_count))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.core.bandit_agent import BanditAgent
+from agents.core.budget import Budget
+from agents.core.ranges import Axis, Space
 from agents.core.step import Step
 from agents.parts.action_values import ActionValues
 from agents.policies.softmax import best_probabilities, choose_best
@@ -56,6 +58,9 @@ class UCB(BanditAgent):
     def __init__(self, env: Env | str, c: float = 2.0, seed: int | None = None) -> None:
         super().__init__(env, seed)
         self.c = checks.number("c", c, 0)
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return [Space([Axis("c", 0.03, 100)])]
 
     def make_kernel(self, random: Streams) -> UCBKernel:
         estimates = ActionValues.fresh((random.runs, self.observation_count, self.action_count))

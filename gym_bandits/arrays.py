@@ -16,9 +16,8 @@ def outcomes(transitions: Any, rewards: Any, terminal: Any, reward_std: Any, act
     if len(shape) != 3 or shape[0] != shape[2] or 0 in shape:
         order = "[action, state, next_state]" if action_first else "[state, action, next_state]"
         given = (shape[1], shape[0], shape[2]) if action_first and len(shape) == 3 else shape
-        other = f"; for the other order, pass action_first={not action_first}" * (
-            len(shape) == 3 and shape[1] == shape[2]
-        )
+        fits_the_other = len(shape) == 3 and shape[1] == shape[2]
+        other = f"; for the other order, pass action_first={not action_first}" if fits_the_other else ""
         raise ValueError(f"transitions must have shape {order}, not {given}{other}")
     checks.fits("states × actions", *shape[:2])
     ends = np.zeros(shape[0], bool)

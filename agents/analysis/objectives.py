@@ -18,7 +18,7 @@ def target_of(agent: Any, mdp: FiniteMDP) -> tuple[Array, str]:
     """The exact gradient, and its name."""
     preferences, gamma = preferences_of(agent), getattr(agent, "gamma", 1.0)
     policy, gradient = softmax(preferences), exact.gradient(mdp, preferences, gamma)
-    name = "the gradient of the return" + f" at γ = {gamma:g}" * (gamma != 1)
+    name = "the gradient of the return" if gamma == 1 else f"the gradient of the return at γ = {gamma:g}"
     if isinstance(agent, Reinforce) and agent.entropy:
         slopes = -_divergence_slopes(policy, 1.0)
         term = f"plus {agent.entropy:g} × that of the entropy at each step, with the visits held fixed"

@@ -77,7 +77,9 @@ def judge(sample: Sample, scales: Scales, judges_length: bool) -> BiasCheck:
         bounds = f"{margin:.1%} of the length, and {threshold * error[~unknown].max():.2g} in each component"
         text = f"Unbiased, to within {bounds}." if judges_length else f"The right direction, at {seen}."
     else:
-        text = "Cannot tell: the gradient is too small for this many samples." + f" They show {seen}." * bool(seen)
+        text = "Cannot tell: the gradient is too small for this many samples."
+        if seen:
+            text += f" They show {seen}."
     return check._replace(verdict=text)
 
 

@@ -31,7 +31,7 @@ from agents.experiments.run import scheduling, storage
 from agents.experiments.run.progress import say
 from agents.report import tables
 from gym_bandits import checks
-from gym_bandits.envs import TokenTreeEnv
+from gym_bandits.envs import KernelEnv
 from gym_bandits.exact.groups import MOST_GROUP_SIZE
 from gym_bandits.introspection import signature_of
 
@@ -76,8 +76,8 @@ def gradients(options: Namespace) -> int:
         policy = agents.load(options.load, env).policy_table()
     sampling = {name: vars(options)[name] for name in ("gamma", "episodes") if vars(options)[name] is not None}
     result: Any
-    is_tree = isinstance(env.unwrapped, TokenTreeEnv)
-    if options.group_size is not None or options.advantage or (is_tree and not sampling):
+    has_responses = isinstance(env.unwrapped, KernelEnv) and env.unwrapped.has_responses
+    if options.group_size is not None or options.advantage or (has_responses and not sampling):
         if sampling:
             raise ValueError("group estimators have no discount and are not sampled, so drop --gamma and --episodes")
         size = checks.integer("--group-size", checks.given(options.group_size, 8), 2, MOST_GROUP_SIZE)
@@ -214,10 +214,10 @@ def _report(result: Comparison, options: Namespace) -> int:
 
 def _tensorboard() -> str:
     """The command for the one beside this Python, which may not be on the PATH."""
-    beside = shutil.which("tensorboard", path=Path(sys.executable).parent)
-    if not beside or beside == shutil.which("tensorboard"):
+    nearest = shutil.which("tensorboard", path=Path(sys.executable).parent)
+    if not nearest or nearest == shutil.which("tensorboard"):
         return "tensorboard"
-    path = Path(beside)
+    path = Path(nearest)
     return _quoted(str(path.relative_to(Path.cwd()) if Path.cwd() in path.parent.parents else path))
 
 

@@ -17,6 +17,7 @@ from agents.core import attributes, constructors, generators, making, normaliser
 from agents.core.budget import Budget
 from agents.core.files import write_atomically
 from agents.core.names import name_of
+from agents.core.ranges import Space
 from gym_bandits import checks, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -32,6 +33,7 @@ class Agent(metaclass=constructors.Recording):
 
     hyperparameters: dict[str, Any]
     CODE_ARGUMENTS: tuple[str, ...] = ()  # Those that may name a user's code, which a saved file must never import.
+    has_responses = False  # Whether its episodes are compared as wholes, so that their length and KL are logged.
     _fixed: frozenset[str] = frozenset()  # The constructor's arguments, once it has finished.
     _REBUILT: tuple[str, ...] = ("hyperparameters", "_fixed", "_statistics")  # Attributes that are never saved.
     _statistics: normalisers.Statistics | None = None  # Its own, while another agent has its env.
@@ -94,6 +96,10 @@ class Agent(metaclass=constructors.Recording):
     def fitted_to(self, budget: Budget) -> dict[str, Any]:
         """Defaults that give way, for one `learn`, because they would leave too little time to update in."""
         return {}
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        """What `tuned=True` searches: a space for each optimiser, with the agent's own first."""
+        return []
 
     def require_update_within(self, budget: Budget) -> None:
         """Refuse an experiment in which the agent's settings would never let it learn."""

@@ -38,7 +38,7 @@ def make_env(source: EnvSpec | Callable[..., Any], arguments: dict[str, Any]) ->
     parameters = signature_of(creator).parameters
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         for name in arguments:
-            common = ["max_episode_steps", "render_mode"] * isinstance(source, EnvSpec)
+            common = ["max_episode_steps", "render_mode"] if isinstance(source, EnvSpec) else []
             checks.choice("env argument", name, dict.fromkeys([*parameters, *common]))
     if isinstance(source, EnvSpec) and (limit := arguments.get("max_episode_steps")) not in (None, -1):
         arguments = arguments | {"max_episode_steps": checks.integer("max_episode_steps", limit, 1, checks.MOST_STEPS)}

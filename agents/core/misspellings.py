@@ -1,4 +1,4 @@
-"""Finding a method that was meant as a hook, but that nothing would ever call."""
+"""Finding a method that was meant as a hook, but whose name or arguments are not a hook's."""
 
 import difflib
 import functools
@@ -6,13 +6,15 @@ import inspect
 from typing import Any
 
 from agents.core import hooks, kernel_state, making
-from gym_bandits.introspection import names_in
+from gym_bandits.introspection import names_in, signature_of
 
-_HOOKS = {"act", "update", "prepare", "learn", "ascend"}  # The last three are a baseline's and an optimiser's.
-_HOOKS |= {name for name, hook in vars(hooks).items() if hasattr(hook, "default")}
+_DECLARED = {name: hook for name, hook in vars(hooks).items() if hasattr(hook, "default")}
+_DECLARED |= {"act": hooks.AgentKernel.act, "update": hooks.AgentKernel.update}
+_HOOKS = {*_DECLARED, "prepare", "learn", "ascend"}  # The last three are a baseline's and an optimiser's.
 
 
 def refuse_in(kernel: Any, agent: type) -> None:
+    _require_arguments(type(kernel))
     _refuse(tuple(dict.fromkeys(type(part) for part in kernel_state.parts(kernel) if isinstance(part, tuple))), agent)
 
 
@@ -25,6 +27,16 @@ def _refuse(kernels: tuple[type, ...], agent: type) -> None:
     for cls in kernels:
         _refuse_near(cls, _HOOKS, set(_methods(cls)) - used)
     _refuse_near(agent, set(), {name for name in _methods(agent) if name.startswith("make_")} - used)
+
+
+@functools.lru_cache(maxsize=100)
+def _require_arguments(kernel: type) -> None:
+    for name in _DECLARED.keys() & _methods(kernel).keys():
+        _, *arguments = signature_of(_DECLARED[name]).parameters
+        try:
+            signature_of(getattr(kernel, name)).bind("self", *arguments)
+        except TypeError:
+            raise ValueError(f"{kernel.__name__}.{name} must take ({', '.join(['self', *arguments])})") from None
 
 
 def _refuse_near(cls: type, hook_names: set[str], unused: set[str]) -> None:

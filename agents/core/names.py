@@ -1,5 +1,7 @@
 """The text that names an agent or an env in a file."""
 
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 SB3_NAMES = ("ppo", "a2c", "dqn")
@@ -37,3 +39,10 @@ def is_sb3s(cls: Any) -> bool:
     return isinstance(cls, type) and any(
         base.__module__ == "stable_baselines3.common.base_class" for base in cls.__mro__
     )
+
+
+def numbered(name: str, suffix: str) -> Iterator[str]:
+    """The name itself, and then with 2, 3, ... put into the suffix."""
+    yield name
+    for number in itertools.count(2):
+        yield name + suffix.format(number)

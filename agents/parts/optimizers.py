@@ -167,7 +167,6 @@ def stored_with(optimizer: Any, function: Function) -> Stored:
         return fields
     shape = function.parameters.shape
     like_parameters = {name for name, value in fields.items() if getattr(value, "shape", ()) == shape}
-    like_parameters -= {"bias_correction"}  # Which has two columns, as the smallest network has.
     return fields | {name: function.by_layer(fields[name]) for name in like_parameters}
 
 

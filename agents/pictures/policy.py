@@ -128,8 +128,8 @@ def _draw_arms(ax: Any, policy: Array, means: Array) -> None:
     bottom = (means.min() + means.max() - span) / 2
     ax.plot(arms, (means - bottom) / span, "D", color=plots.COLOURS[1], markersize=7 if len(arms) < 50 else 2)
     there_and_back = (lambda share: bottom + share * span, lambda mean: (mean - bottom) / span)
-    beside = ax.secondary_yaxis("right", functions=there_and_back)
-    beside.set_ylabel("true mean (diamonds)", color=plots.COLOURS[1])
+    right_axis = ax.secondary_yaxis("right", functions=there_and_back)
+    right_axis.set_ylabel("true mean (diamonds)", color=plots.COLOURS[1])
 
 
 def _draw_heat_map(ax: Any, policy: Array) -> None:

@@ -18,7 +18,7 @@ from agents.policies.softmax import initial_preferences
 from agents.policies.table import Table
 from gym_bandits import checks
 from gym_bandits.checks import Array
-from gym_bandits.envs import TokenTreeEnv
+from gym_bandits.envs import KernelEnv
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams, draw
 
@@ -134,19 +134,14 @@ class PolicyAgent(KernelAgent):
 
     def _reader(self) -> Reader:
         space, count = self.observation_space, spaces.count(self.observation_space)
-        if self.policy == "linear" and self.features is None and isinstance(core := self.env.unwrapped, TokenTreeEnv):
-            self.features = core.features if space == core.observation_space else None
+        if self.policy == "linear" and self.features is None and isinstance(core := self.env.unwrapped, KernelEnv):
+            self.features = core.usual_features() if space == core.observation_space else None
         if self.policy is None:
             is_small = count and self.gives_probabilities and count * self.action_count <= checks.MOST_CELLS
             self.policy = "linear" if self.features is not None else "table" if is_small else "mlp"
         if self.features is not None:
-            if (
-                self.policy == "table"
-                or not count
-                or self.features.ndim != 2
-                or len(self.features) != count
-                or not self.features.size
-            ):
+            has_a_row_for_each = self.features.ndim == 2 and len(self.features) == count and self.features.size
+            if self.policy == "table" or not has_a_row_for_each:
                 raise ValueError(
                     f"features needs a linear or mlp policy, discrete observations, and a row for each; "
                     f"it has shape {self.features.shape}, and the observations are {space}"

@@ -1,6 +1,7 @@
 """What REINFORCE and GRPO share: they learn from batches of whole episodes, by any optimiser."""
 
 from agents.core.budget import LONGEST_EPISODE
+from agents.core.ranges import Axis, Space
 from agents.policies.agent import PolicyAgent
 from gym_bandits import checks, inspection
 
@@ -33,3 +34,11 @@ class EpisodicAgent(PolicyAgent):
             raise ValueError(f"optimizer 'lazy_adam' is for tables, and this policy is {self.policy!r}; use 'adam'")
         self.step_size = checks.positive("step_size", checks.given(step_size, sgd if self.optimizer == "sgd" else adam))
         self._settle(optimizer=self.optimizer)
+
+    def _spaces_by_optimizer(
+        self, sgd: tuple[float, float], adam: tuple[float, float], others: list[Axis]
+    ) -> list[Space]:
+        """For the agent's own optimiser, and then for plain ascent. Each pair is the lowest and highest step."""
+        names = dict.fromkeys([self.optimizer, "sgd"])
+        steps = {name: Axis("step_size", *(sgd if name == "sgd" else adam)) for name in names}
+        return [Space([step, *others], {"optimizer": name}) for name, step in steps.items()]

@@ -18,8 +18,8 @@ class Function(Protocol):
     @property
     def parameters(self) -> Array: ...
 
-    def resume(self, run: int, beside: Array) -> None:
-        """Start work after Python has had a turn. `beside` is the caller's array of rows as long as the outputs."""
+    def resume(self, run: int, rows: Array) -> None:
+        """Start work after Python has had a turn. The caller's own `rows` are as long as the outputs."""
 
     def output(self, run: int, observation: Observation) -> Array:
         """For acting. The row holds until the next call."""

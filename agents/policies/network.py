@@ -45,7 +45,7 @@ class Network(NamedTuple):
     def output(self, run: int, observation: Observation) -> Array:
         return self.inputs.output(run, observation, self.layers, self.parameters[run], self.capacity)
 
-    def resume(self, run: int, beside: Array) -> None:
+    def resume(self, run: int, rows: Array) -> None:
         self.moved(run)
 
     def visit(self, run: int, observation: Observation) -> int:

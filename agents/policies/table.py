@@ -26,12 +26,12 @@ class Table(NamedTuple):
         parameters = np.broadcast_to(first, (runs, *first.shape)).copy()
         return cls(parameters, np.zeros(first.shape), is_visited, visited, np.zeros(1, np.uint32), width)
 
-    def resume(self, run: int, beside: Array) -> None:
+    def resume(self, run: int, rows: Array) -> None:
         """Loops over a row of known length are written out, which saves a third of a step's time."""
         if len(self.width):
             assume(self.parameters.shape[2] == len(self.width))
             assume(self.scratch_gradient.shape[1] == len(self.width))
-            assume(beside.shape[-1] == len(self.width))
+            assume(rows.shape[-1] == len(self.width))
 
     def output(self, run: int, observation: int) -> Array:
         return self.parameters[run, observation]  # type: ignore[no-any-return]

@@ -217,7 +217,7 @@ def _draw_spread(ax: Any, spread: Spread) -> Any:
             ax.text(
                 edges[peak : peak + 2].mean(), heights[peak] - place, f"{shares[peak]:.0%}", ha="center", va="bottom"
             )
-        lost = f"\n{1 - len(values) / len(row.values):.0%} at −inf" * (len(values) < len(row.values))
+        lost = f"\n{1 - len(values) / len(row.values):.0%} at −inf" if len(values) < len(row.values) else ""
         labels.append(f"{plain(row.label)}\n{len(row.values):,} run{'s' * (len(row.values) > 1)}{lost}")
         if len(values):
             ax.plot(values.mean(), -place, "^", color="black", markersize=7)

@@ -17,7 +17,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from agents.core import generators, making, saving, short_budgets
 from agents.core.base import OnStep
 from agents.core.budget import Budget
-from agents.core.names import name_of
+from agents.core.names import SB3_NAMES, name_of
+from agents.core.ranges import Space, of_sb3
 from agents.policies.softmax import initial_preferences
 from agents.sb3 import model_state, plain_data, settings
 from agents.sb3.bridge import Bridge, BudgetSpent
@@ -96,6 +97,10 @@ class SB3Agent(SB3Policy):
         if self._is_off_policy:
             return short_budgets.fitted_warm_up(self.model.learning_starts, budget, self.env)
         return short_budgets.fitted_rollout(self.model.n_steps, budget)
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        family = next((name for name in map(name_of, self._class.__mro__) if name in SB3_NAMES), "")
+        return of_sb3(family, budget)
 
     def require_update_within(self, budget: Budget) -> None:
         first = wait = getattr(self.model, self._waits_for, 1)

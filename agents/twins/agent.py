@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.core import constructors, making, short_budgets
 from agents.core.budget import Budget
+from agents.core.ranges import Space, of_sb3
 from agents.core.step import Step
 from agents.parts.schedules import Schedule
 from agents.policies.agent import PolicyAgent
@@ -106,6 +107,9 @@ class Twin(PolicyAgent):
     ) -> None:
         update = super().update if self.n_envs == 1 else self._vector_loop.update
         update(observation, action, reward, next_observation, terminated, truncated)
+
+    def search_spaces(self, budget: Budget) -> list[Space]:
+        return of_sb3(self.algorithm, budget, self.n_envs)
 
     def require_update_within(self, budget: Budget) -> None:
         """All copies step together, so with less the second half of the budget could be empty."""

@@ -73,6 +73,7 @@ class BanditEnv(KernelEnv):
     """One bandit a context. Its means are `means` if given, else those of the testbed's bandit number `problem`."""
 
     is_bandit = True
+    has_own_rewards = True
 
     def __init__(
         self,

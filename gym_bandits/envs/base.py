@@ -33,6 +33,8 @@ class KernelEnv(gym.Env[Any, Any], ABC):
 
     metadata: dict[str, Any] = {"render_modes": ["ansi", "rgb_array"], "render_fps": 4}  # noqa: RUF012
     is_bandit = False  # Every step is a whole episode, and reports its regret.
+    has_responses = False  # Episodes are compared as wholes, so their length and KL are logged.
+    has_own_rewards = False  # For either of those: each run has its own, as `kernel.mean_rewards[run, state, action]`.
 
     def __init__(self, observations: int | gym.spaces.Box, actions: int | gym.spaces.Box) -> None:
         """Each is how many there are, or a Box."""
@@ -49,6 +51,14 @@ class KernelEnv(gym.Env[Any, Any], ABC):
     @abstractmethod
     def make_kernel(self, random: Streams) -> EnvKernel:
         """A block with one run for each stream."""
+
+    def usual_features(self) -> Array | None:
+        """[observation, feature], for a linear policy that is given none."""
+        return None
+
+    def exact_figures(self, kernel: Any, taken: Array) -> dict[str, Array]:
+        """More to log, from how often each action is taken in an episode, as [..., run, state, action]."""
+        return {}
 
     def draw(self, kernel: Any, run: int, mode: str) -> Any:
         """A run of a block as text ("ansi") or as an image ("rgb_array")."""

@@ -46,7 +46,7 @@ def bars(means: Array, pulled: int, mode: str) -> str | Array:
     """The true mean of each arm, with the best and the last one pulled marked. Before any pull, `pulled` is −1."""
     best = means == means.max()
     if mode == "ansi":
-        marks = [" *" * int(best[arm]) + " <- pulled" * (arm == pulled) for arm in range(len(means))]
+        marks = [(" *" if best[arm] else "") + (" <- pulled" if arm == pulled else "") for arm in range(len(means))]
         return "".join(f"arm {arm}: {mean:+.3f}{marks[arm]}\n" for arm, mean in enumerate(means))
     image, pen = _opened(np.full((300, 480, 3), 255, np.uint8))
     size, scale, axis = 480 / len(means), 100 / (np.abs(means).max() or 1), 124

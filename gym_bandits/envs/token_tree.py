@@ -12,6 +12,7 @@ from gym_bandits.mdp import FiniteMDP
 from gym_bandits.streams import Role, Streams, draw
 
 END = 0
+TRIES = (1, 8, 64)  # The k of each pass@k that is logged.
 _EASIEST_SHARE = 2 / 3
 
 
@@ -38,6 +39,9 @@ class TokenTreeKernel(NamedTuple):
 class TokenTreeEnv(TabularEnv):
     """A state is prompt × prefixes + prefix. Prefix 0 is empty, and token a leads from n to n (vocabulary − 1) + a."""
 
+    has_responses = True
+    has_own_rewards = True
+
     def __init__(self, prompts: int, vocabulary: int, length: int, problem: int) -> None:
         self.prompts = checks.integer("prompts", prompts, 1, checks.MOST_CELLS)
         self.vocabulary = checks.integer("vocabulary", vocabulary, 2, checks.MOST_CELLS)
@@ -58,6 +62,14 @@ class TokenTreeEnv(TabularEnv):
         features = np.zeros((len(states), prefixes + self.prompts * self.length))
         features[states, prefix] = features[states, prefixes + prompt * self.length + self._depths[prefix]] = 1
         return features
+
+    def usual_features(self) -> Array:
+        return self.features
+
+    def exact_figures(self, kernel: Any, taken: Array) -> dict[str, Array]:
+        """pass@k is the mean over prompts of 1 − (1 − p)ᵏ."""
+        success = self.prompts * (taken * kernel.right).reshape(*taken.shape[:-2], self.prompts, -1).sum(-1)
+        return {f"pass@{k}": (1 - (1 - success) ** k).mean(-1) for k in TRIES}
 
     def make_kernel(self, random: Streams, problems: Any = None) -> Any:
         right = self._right_answers(np.array([self.problem]) if problems is None else problems)

@@ -10,11 +10,12 @@ from typing import Any
 from agents.core import kernel_state, loading, making
 from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent
-from agents.core.names import SB3_NAMES, name_of
+from agents.core.names import SB3_NAMES, name_of, numbered
 from agents.experiments.plan.job import Job, side_by_side
 from agents.experiments.plan.problem import Problem
 from agents.experiments.plan.settings import plain, spell
 from gym_bandits import checks
+from gym_bandits.envs.token_tree import TRIES
 
 SCORES = (
     "final_value",
@@ -34,7 +35,6 @@ ONLINE_TAGS = (
     "rollout/ep_rew_mean",
     "rollout/ep_len_mean",
 )
-TRIES = (1, 8, 64)  # The k of each pass@k that is logged.
 EXACT_TAGS = ("exact/value", "exact/entropy", "exact/length", "exact/kl")
 TAGS = (*ONLINE_TAGS, *EXACT_TAGS, *(f"exact/pass@{k}" for k in TRIES))
 MOST_RUNS = 10_000_000
@@ -209,7 +209,7 @@ def _labelled(entrants: list[Entrant]) -> Iterator[Entrant]:
             rivals = [other.kwargs for other in entrants if other.agent == entrant.agent]
             own = {k: v for k, v in entrant.kwargs.items() if any(repr(r.get(k, ...)) != repr(v) for r in rivals)}
             label = f"{name_of(entrant.agent).rpartition(':')[2].rpartition('.')[2]} {spell(own, 6)}".strip()
-        unique = next(name for copy in itertools.count(1) if (name := label + f" ({copy})" * (copy > 1)) not in taken)
+        unique = next(name for name in numbered(label, " ({})") if name not in taken)
         taken.add(unique)
         yield replace(entrant, label=unique)
 

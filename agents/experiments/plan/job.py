@@ -11,13 +11,13 @@ from agents.analysis.statistics import ENOUGH
 from agents.core import generators, kernel_state
 from agents.core.base import Agent
 from agents.core.budget import Budget
-from agents.core.kernel_agent import KernelAgent, functions, networks
+from agents.core.kernel_agent import KernelAgent, networks
 from agents.core.names import AGENTS, name_of
 from agents.core.step import Step
 from agents.experiments.plan.problem import Problem
 from agents.experiments.plan.settings import Settings
-from agents.grpo import GRPO
 from gym_bandits import inspection
+from gym_bandits.compiled.lanes import LANES
 from gym_bandits.exact.limited import MOST_WORK
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams, run_seeds
@@ -27,7 +27,9 @@ _SAMPLED_RUNS = 20  # That keep their own curves. Fewer, where a curve has over 
 _EXACT_POINTS = 20
 MOST_DEFAULT_WORK = 10**8  # That a run's exact values may take unasked.
 _BLOCK_BYTES = 2**25
-_BLOCKS = (2, 32), (0.25, 8), (0.1, 4), (0.0025, 2), (0, 1)  # From so many seconds of work on, so many blocks.
+_STEPS_IN_A_BLOCK = 800_000  # Fewer would not repay the Python around it.
+_STEPS_OF_A_NETWORK = 25_000
+_MOST_BLOCKS = 32  # Unless there are too many runs to fit.
 
 
 @dataclass(frozen=True)
@@ -66,35 +68,26 @@ class Job:
         return any(map(callable, self.arguments.values()))
 
     @cached_property
-    def step_seconds(self) -> float:
-        """A guess, from the plan alone, at what one step costs. It sizes the blocks."""
-        if not self.is_compiled:
-            return 1e-4
-        weights = sum(network.parameters.size for network in networks(self.template.kernel))
-        return 3e-8 + (3e-7 + 5e-10 * weights) * (weights > 0)
-
-    @cached_property
     def block_size(self) -> int:
         """Runs that one compiled call plays. Like the units, it never depends on the number of workers."""
-        if not self.is_compiled:
+        if not self.is_compiled or len(self.runs) == 1:
             return 1
-        seconds = len(self.runs) * self.likely_steps * self.step_seconds
-        blocks = next(count for least, count in _BLOCKS if seconds >= least)
-        is_brief = seconds < 0.01 and not functions(self.template.kernel)  # A second thread would not repay its start.
-        size = math.ceil(len(self.runs) / (1 if is_brief else blocks))
-        size = size if size < 100 or networks(self.template.kernel) else 16 * math.ceil(size / 16)  # Whole vectors.
-        if size == 1:
-            return 1
+        has_networks = bool(networks(self.template.kernel))
+        wanted = len(self.runs) * self.likely_steps / (_STEPS_OF_A_NETWORK if has_networks else _STEPS_IN_A_BLOCK)
+        blocks = 2 ** int(math.log2(min(max(wanted, 2), _MOST_BLOCKS)))  # So many share evenly among cores.
+        size = math.ceil(len(self.runs) / blocks)
+        if size > LANES and not has_networks:
+            size = LANES * math.ceil(size / LANES)
+        return max(1, min(size, 1024, _BLOCK_BYTES // self._bytes_for_a_run()))
+
+    def _bytes_for_a_run(self) -> int:
         memory = kernel_state.bytes_for_a_run(
             lambda runs: self.make_kernel(range(runs), self.template.blank_step(runs))
         )
-        example = self.problem.example
-        copies = self.template.n_envs
-        if example.is_bandit:  # Each run has means of its own, however little the agent keeps.
-            memory += 8 * copies * example.compiled.observation_count * example.compiled.action_count  # type: ignore[union-attr]
-        if example.is_token_tree:
-            memory += copies * len(example.mdp.state)  # type: ignore[union-attr]
-        return max(1, min(size, 1024, _BLOCK_BYTES // memory))
+        source: Any = self.problem.example.compiled
+        if source.has_own_rewards:
+            memory += 8 * self.template.n_envs * source.observation_count * source.action_count
+        return int(memory)
 
     def units(self, runs: range) -> list[range]:
         """Stretches of whole blocks, which are scheduled and stored."""
@@ -129,7 +122,9 @@ class Job:
     def logs_responses(self) -> bool:
         """Whether exact points include the mean length and the KL from the first policy."""
         example = self.problem.example
-        return example.is_token_tree or bool(issubclass(self.agent_class, GRPO) and example.mdp and example.mdp.limit)
+        if example.modelled and example.modelled.has_responses:
+            return True
+        return bool(self.agent_class.has_responses and example.mdp and example.mdp.limit)
 
     def make_agent(self, env: Env, run: int) -> Any:
         seed, is_built_in = self.problem.run_seed(run), name_of(self.agent_class) in AGENTS

@@ -18,7 +18,7 @@ from agents.core import generators, making, stepping
 from agents.core.names import name_of
 from agents.experiments.plan import digests
 from gym_bandits import exact, inspection
-from gym_bandits.envs import BanditEnv, KernelEnv, TokenTreeEnv
+from gym_bandits.envs import BanditEnv, KernelEnv
 from gym_bandits.exact.answers import visits
 from gym_bandits.inspection import Env
 from gym_bandits.introspection import signature_of
@@ -150,8 +150,14 @@ class Instance:
         return isinstance(core, KernelEnv) and core.is_bandit and bool(self.compiled or self.mdp)
 
     @property
-    def is_token_tree(self) -> bool:
-        return isinstance(self.env.unwrapped, TokenTreeEnv) and bool(self.mdp)
+    def modelled(self) -> KernelEnv | None:
+        """The env within the wrappers, if it is a kernel that the model describes."""
+        core = self.env.unwrapped
+        return core if isinstance(core, KernelEnv) and self.mdp else None
+
+    @property
+    def has_own_rewards(self) -> bool:
+        return bool(self.modelled and self.modelled.has_own_rewards)
 
     def yardsticks(self, kernel: Any, cut: int) -> dict[str, Any]:
         """The `random_value` and, where it is constant, the `best_value` of each run in a block of this env's model."""
@@ -165,9 +171,9 @@ class Instance:
             with suppress(ValueError):  # Too large to solve.
                 best["best_value"] = exact.best_value(mdp if mdp.limit else mdp.replace(limit=cut))
             self._yardsticks[cut] = best | {"random_value": float(value_within(mdp, uniform, cut))}
-        if self.is_token_tree:  # Each run has right answers of its own.
+        if self.has_own_rewards:
             taken = visits(mdp, uniform)[:, None] * uniform
-            return self._yardsticks[cut] | {"random_value": (taken * kernel.right).sum((1, 2))}
+            return self._yardsticks[cut] | {"random_value": (taken * kernel.mean_rewards).sum((1, 2))}
         return self._yardsticks[cut]
 
     @cached_property

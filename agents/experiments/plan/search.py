@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agents.analysis.cut_values import work_of_a_value
 from agents.analysis.statistics import ENOUGH
 from agents.core.names import TWINS
-from agents.experiments.plan import ranges
+from agents.core.ranges import Space
 from agents.experiments.plan.experiment import Entrant, Experiment
 from agents.experiments.plan.job import MOST_DEFAULT_WORK, Job
 from agents.experiments.plan.strategies import ROUNDS, Grid, Rounds, Setting, Tried, ranked_by
@@ -93,8 +93,22 @@ def _strategy(entrant: Entrant, plan: Experiment) -> Grid | Rounds:
     if entrant.grid or not plan.tuned:
         return Grid(entrant)
     [job] = replace(plan, agents=[entrant]).jobs()
-    spaces = ranges.spaces_for(job.template, entrant.kwargs, plan.budget)
+    spaces = _free_spaces(job, entrant.kwargs)
     return Rounds(spaces) if spaces else Grid(entrant)
+
+
+def _free_spaces(job: Job, given: Setting) -> list[Space]:
+    """The agent's own, less the `given` arguments and those that its class does not take."""
+    accepted = job.agent_class.accepted_arguments()
+
+    def is_free(name: str) -> bool:
+        return name not in given and (name in accepted or not accepted)
+
+    spaces = job.template.search_spaces(job.budget)
+    if "step_size" in given or not all(is_free(name) for space in spaces for name in space.fixed):
+        spaces = [space._replace(fixed={}) for space in spaces[:1]]  # The optimiser is settled. Its space is first.
+    spaces = [space._replace(axes=[axis for axis in space.axes if is_free(axis.name)]) for space in spaces]
+    return [space for space in spaces if space.axes]
 
 
 def _searchers(plan: Experiment, strategies: Mapping[str, Grid | Rounds]) -> dict[str, Entrant]:

@@ -23,7 +23,7 @@ class Settings(NamedTuple):
         return cls(values, changed, fitted, agent.optimizer_name)
 
 
-def telling(settings: Mapping[str, Settings]) -> dict[str, dict[str, Any]]:
+def worth_showing(settings: Mapping[str, Settings]) -> dict[str, dict[str, Any]]:
     """For each agent: γ, whatever is not its default, and whatever another agent has otherwise."""
     seen: dict[str, set[str]] = {}
     for own in settings.values():

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from agents.core.ranges import Space
 from agents.experiments.plan.experiment import Entrant
-from agents.experiments.plan.ranges import Space
 
 Setting = dict[str, Any]
 Tried = list[tuple[Setting, float]]  # Each with its mean score, which is −inf if it failed.

@@ -7,13 +7,12 @@ import numpy as np
 
 from agents.analysis import statistics
 from agents.core.names import TWINS, name_of
-from agents.experiments.results import summary
+from agents.experiments.results import earlier_formats, summary
 from agents.experiments.results.runs import Runs
 from agents.experiments.results.twins import Pair, pairs_in
 from agents.report.tables import describe
 
 _FEW_UPDATES = 10
-_LEARN_VALUES = ("epsilon-greedy", "ucb", "thompson", "dqn")
 _RETURNS = ("final_value", "evaluated_return", "final_return", "mean_return")
 
 
@@ -62,7 +61,7 @@ def on_troubles(results: Sequence[Runs], failures: Mapping[str, Exception]) -> I
         yield from _on_few_updates(result)
         if result.entrant.edges:
             yield f"The best setting of {label} is at the edge in {', '.join(result.entrant.edges)}: try beyond it."
-        yield from _on_earlier_formats(result, summary.score_of(results))
+        yield from earlier_formats.remarks(result, summary.score_of(results))
     yield from (f"{label} FAILED: {describe(error)}" for label, error in failures.items())
 
 
@@ -88,10 +87,3 @@ def _on_agreement(pair: Pair, score: str) -> str:
     if agrees:
         return f"Real {real.label} agrees with its twin, to within chance: {means}, {where}."
     return f"Real {real.label} DIFFERS from its twin by more than chance: {means}, {where}."
-
-
-def _on_earlier_formats(result: Runs, score: str) -> Iterator[str]:
-    if not result.origin.score and result.entrant.agent in _LEARN_VALUES and "final_value" in result.per_run:
-        yield f"{result.label} was run by version 0.1.0, whose final value includes its exploration."
-    if np.isinf(result.scores(score)).any():
-        yield f"{result.label} was run by a version that scored an endless episode as -inf. Run it again to rank it."

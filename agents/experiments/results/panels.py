@@ -7,13 +7,14 @@ import numpy as np
 
 from agents.analysis.statistics import ENOUGH, Range
 from agents.core.names import name_of
-from agents.experiments.plan.experiment import TRIES, Experiment
+from agents.experiments.plan.experiment import Experiment
 from agents.experiments.results import summary
 from agents.experiments.results.runs import Runs
 from agents.experiments.results.twins import pairs_in
 from agents.report import colours, plots
 from gym_bandits import checks
 from gym_bandits.checks import Array
+from gym_bandits.envs.token_tree import TRIES
 
 _DRAWN_RUNS = 40
 AXIS_LABELS = {
@@ -159,7 +160,9 @@ def _caption(group: Sequence[Runs], has_reals: bool) -> str:
     counts = sorted({result.runs for result in group})
     if counts == [1]:
         return "one run"
-    kinds = ["bands: ±2 standard errors"] * (counts[-1] >= ENOUGH) + ["thin: each run"] * any(map(_shows_runs, group))
+    kinds = ["bands: ±2 standard errors"] if counts[-1] >= ENOUGH else []
+    if any(map(_shows_runs, group)):
+        kinds.append("thin: each run")
     return "; ".join(
         [f"mean of {' or '.join(f'{runs:,}' for runs in counts)} runs", *kinds, *["dashed: real SB3"] * has_reals]
     )

@@ -10,7 +10,7 @@ from agents.core.base import Agent
 from agents.core.names import name_of
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
-from agents.experiments.results import screens, summary
+from agents.experiments.results import earlier_formats, screens, summary
 from agents.experiments.results.runs import Runs
 from agents.experiments.run import playing
 from agents.report.tables import Detailed, Table
@@ -18,7 +18,7 @@ from gym_bandits import checks
 from gym_bandits.inspection import Env
 lazy from agents.experiments.results import panels
 
-_REPLAYED = ("steps", "episodes", "mean_reward", "late_reward", "final_value")
+_REPLAYED = {"steps", "episodes", "mean_reward", "late_reward", "final_value"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,9 +35,8 @@ class Result(Runs, Detailed):
         spare = {} if self.experiment.source else self.entrant.kwargs  # A file has only the names of its functions.
         if not run and (saved := self.outcome.saved_agent()):
             return loading.from_bytes(saved, self.first_env() if env is None else env, spare)
-        figures = {name: self.per_run[name][run] for name in _REPLAYED if name in self.per_run}
-        if not self.origin.score:  # Format 1 counted exploration in it.
-            figures.pop("final_value", None)
+        names = earlier_formats.comparable_figures(self) & _REPLAYED
+        figures = {name: self.per_run[name][run] for name in names}
         agent = playing.replay(self.job(), self.outcome.runs[run], figures)
         return agent if env is None else loading.from_bytes(agent.to_bytes(), env, spare)
 

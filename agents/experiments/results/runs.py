@@ -48,11 +48,11 @@ class Runs:
         """A twin is never taken for the real SB3, nor that for a twin, whatever it is called."""
         says_twin = "fast" in self.label.lower() or "twin" in self.label.lower()
         agent = name_of(self.entrant.agent)
-        return (
-            self.label
-            + " (twin)" * (agent in TWINS.values() and not says_twin)
-            + " (SB3)" * (agent in TWINS and says_twin)
-        )
+        if agent in TWINS.values() and not says_twin:
+            return f"{self.label} (twin)"
+        if agent in TWINS and says_twin:
+            return f"{self.label} (SB3)"
+        return self.label
 
     @property
     def hyperparameters(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from agents.core.names import name_of
-from agents.experiments.plan.settings import spell, telling
+from agents.experiments.plan.settings import spell, worth_showing
 from agents.experiments.results import notes, summary
 from agents.experiments.results.runs import Runs
 from agents.experiments.results.summary import Row
@@ -64,7 +64,7 @@ def _table(group: Sequence[Runs], rows: list[Row], figures: dict[str, str], name
 
 
 def _settings(results: Sequence[Runs]) -> Table:
-    shown, cells = telling({result.label: result.origin.settings for result in results}), []
+    shown, cells = worth_showing({result.label: result.origin.settings for result in results}), []
     for result in results:
         settings = result.origin.settings
         words = [_shortened(spell({name: value})) for name, value in shown[result.label].items()]

@@ -21,9 +21,9 @@ def score_of(results: Sequence[Runs]) -> str:
     stored = {result.origin.score for result in results}
     if len(stored) == 1 and (score := stored.pop()):
         return score
-    # Format 1 did not store it, and took the first that every run had.
-    is_bandit = "regret" in results[0].per_run
-    names = [results[0].experiment.score or "", *["final_value", "final_return"] * (not is_bandit), "mean_reward"]
+    # They were not scored alike, or did not say how. So it is the first figure that every run has.
+    returns = [] if "regret" in results[0].per_run else ["final_value", "final_return"]
+    names = [results[0].experiment.score or "", *returns, "mean_reward"]
     return next(name for name in names if not any(np.isnan(one.per_run.get(name, np.nan)).any() for one in results))
 
 

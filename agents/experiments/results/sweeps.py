@@ -2,20 +2,16 @@
 
 import json
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from agents.analysis import statistics
 from agents.core.files import write_atomically
 from agents.core.names import name_of
 from agents.experiments.plan.experiment import Experiment
-from agents.experiments.plan.search import Trials, concluded
+from agents.experiments.plan.search import Trials
 from agents.experiments.plan.settings import plain, spell
-from agents.experiments.plan.strategies import Grid
-from agents.experiments.results import summary
+from agents.experiments.results import earlier_formats, summary
 from agents.experiments.results.comparison import Comparison
 from agents.report.tables import Table, describe
 lazy from agents.experiments.results import panels
@@ -125,20 +121,5 @@ def read_trials(folder: Path, plan: Experiment, search: Comparison) -> dict[str,
             raise ValueError(f"{folder / _TRIALS} is damaged; delete it and resume") from error
     if sum(len(one.settings()) for one in plan.agents) != len(search.experiment.agents):
         raise ValueError(f"{folder}: not finished; go on with `gym-bandits compare --resume {folder}`")
-    return _trials_before_format_3(plan, search)
-
-
-def _trials_before_format_3(plan: Experiment, search: Comparison) -> dict[str, Trials]:
-    """Its search was the grids, in order. Scores could be −inf, and the setting with the fewest of those won."""
-    labels = (entrant.label for entrant in search.experiment.agents)
-    settings = {
-        one.label: dict(zip(islice(labels, len(one.settings())), one.settings(), strict=True)) for one in plan.agents
-    }
-    merits = {}
-    for label, result in search.items():
-        scores = result.per_run[search.score]
-        is_finite = np.isfinite(scores)
-        merits[label] = is_finite.mean(), scores.sum(where=is_finite) / len(scores)
-    order = sorted(set(merits.values()))
-    ranks = {label: float(order.index(merit)) for label, merit in merits.items()}
-    return concluded({one.label: Grid(one) for one in plan.agents}, settings, ranks)
+    scores = {label: result.per_run[search.score] for label, result in search.items()}
+    return earlier_formats.trials(plan, search.experiment, scores)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from agents.analysis.cut_values import value_within
-from agents.experiments.plan.experiment import TRIES
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
 from gym_bandits.checks import Array
@@ -48,21 +47,22 @@ class ExactPoints:
     def _work_out(self) -> None:
         policies, means = map(np.array, zip(*self._pending, strict=True))
         self._pending.clear()
-        responses = {} if self._first is None else self._of_responses(policies, self._first)
+        taken = None  # How often each action is taken in an episode.
+        if self._first is not None:
+            taken = np.ascontiguousarray(visits(self._mdp, policies)[..., None] * policies)
         if self._instance.is_bandit:
             values = np.einsum("...a,...a->...", policies, means).mean(-1)
+        elif self._instance.has_own_rewards:
+            values = (taken * self._kernel().mean_rewards).sum((-1, -2))
         else:
-            values = responses["pass@1"] if "pass@1" in responses else value_within(self._mdp, policies, self._cut)
+            values = value_within(self._mdp, policies, self._cut)
+        responses = {} if taken is None else self._of_responses(policies, taken)
         self._figures.append({"value": values, "entropy": unchecked_entropy(self._mdp, policies)} | responses)
 
-    def _of_responses(self, policies: Array, first: Array) -> dict[str, Array]:
-        """The KL is that between whole episodes, KL(π ‖ first), and pass@k is the mean over prompts of 1 − (1 − p)ᵏ."""
-        taken = np.ascontiguousarray(visits(self._mdp, policies)[..., None] * policies)
+    def _of_responses(self, policies: Array, taken: Array) -> dict[str, Array]:
+        """The KL is that between whole episodes, KL(π ‖ first)."""
         with np.errstate(all="ignore"):
-            kl = np.where(taken > 0, taken * np.log(policies / first), 0)
+            kl = np.where(taken > 0, taken * np.log(policies / self._first), 0)
         figures = {"length": taken.sum((-1, -2)), "kl": kl.sum((-1, -2))}
-        if self._instance.is_token_tree:
-            prompts = np.count_nonzero(self._mdp.start)
-            success = prompts * (taken * self._kernel().right).reshape(*taken.shape[:2], prompts, -1).sum(-1)
-            figures |= {f"pass@{k}": (1 - (1 - success) ** k).mean(-1) for k in TRIES}
-        return figures
+        core = self._instance.modelled
+        return figures | (core.exact_figures(self._kernel(), taken) if core else {})

@@ -245,7 +245,7 @@ class _Listener:
 def _first_kernel(instance: Instance) -> Any:
     """Where a kernel holds the run's problem: that kernel, before any drift."""
     core: Any = instance.env.unwrapped
-    return core.make_kernel(Streams.seeded(0, Role.ENV)) if instance.is_bandit or instance.is_token_tree else None
+    return core.make_kernel(Streams.seeded(0, Role.ENV)) if instance.has_own_rewards else None
 
 
 def _play_at_random(env: Env, seed: int, budget: Budget, on_step: _Listener) -> None:

@@ -112,7 +112,7 @@ def _entry(job: Job, counts: set[int], store: storage.AgentFolder | None, rechec
     segments = [job.runs[first:last] for first, last in pairwise(cuts)]
     origin = Origin.of(store.experiment, store.entrant, job) if store else Origin({}, {}, job.settings, job.score)
     whole, units = (store.read(kind, origin.code) if store else [] for kind in ("runs", "part"))
-    known = [outcome for outcome, stored_origin in [*whole, *units] if stored_origin.code]  # Format 1 has no code.
+    known = [outcome for outcome, stored_origin in [*whole, *units] if stored_origin.code]
     if store and known:
         storage.refuse(store.path, rechecker.changes(job, known[0]))
     if store and store.is_whole(whole):

@@ -1,6 +1,5 @@
 """The result folder. Every file in it is whole or absent, so an interrupted experiment can go on."""
 
-import itertools
 import re
 import time
 from collections.abc import Iterator
@@ -13,10 +12,11 @@ from typing import Literal
 lazy import filelock
 
 from agents.core.files import write_atomically
+from agents.core.names import numbered
 from agents.experiments.plan import experiment_file, origins
 from agents.experiments.plan.experiment import Entrant, Experiment
 from agents.experiments.plan.origins import Origin
-from agents.experiments.run import result_file
+from agents.experiments.run import format_1, result_file
 from agents.experiments.run.outcome import Outcome
 
 Kind = Literal["part", "runs"]
@@ -32,8 +32,8 @@ _RECORD_NOTE = f"# What produced the results in this folder. To try something el
 def fresh_folder(logdir: str | PathLike[str], subject: str) -> Path:
     Path(logdir).mkdir(parents=True, exist_ok=True)
     name = f"{time.strftime('%Y%m%d-%H%M%S')}-{slug(subject)}"
-    for copy in itertools.count(1):
-        folder = Path(logdir) / (name + f"-{copy}" * (copy > 1))
+    for option in numbered(name, "-{}"):
+        folder = Path(logdir) / option
         try:
             folder.mkdir()
         except FileExistsError:
@@ -109,7 +109,7 @@ def slug(text: str) -> str:
 def agent_folders(folder: Path, experiment: Experiment) -> list[AgentFolder]:
     names: dict[str, str] = {}
     for entrant in experiment.agents:
-        options = (slug(entrant.label) + f"-{copy}" * (copy > 1) for copy in itertools.count(1))
+        options = numbered(slug(entrant.label), "-{}")
         name = next(option for option in options if option.casefold() not in names)
         names[name.casefold()] = name
     return [
@@ -142,14 +142,13 @@ class AgentFolder:
         plan = origins.planned(self.experiment, self.entrant) if found else {}
         for _, origin in found:
             refuse(self.path, origins.differences(origin.plan, plan) + origins.edits(origin.code, code))
-        if kind == "runs" and found and not self.has_parts and not self.is_whole(found):
+        if all(origin.code for _, origin in found) or (kind == "runs" and self.is_whole(found)):
+            return found
+        # Work that does not say what code played it cannot be added to. Nor does it say how many runs were planned.
+        if kind == "runs" and not self.has_parts and not found[0][1].code:
             played = found[-1][0].runs.stop - self.experiment.first_run
-            is_format_1 = not found[0][1].code  # Whose files do not say how many runs there were to be.
-            refuse(self.path, [f"runs was {played} and is now {self.entrant.runs}"] * is_format_1)
-        # Format 1 does not say which code played a part, so new runs cannot be added to it.
-        return [
-            (outcome, origin) for outcome, origin in found if origin.code or (self.is_whole(found) and kind == "runs")
-        ]
+            refuse(self.path, [f"runs was {played} and is now {self.entrant.runs}"])
+        return [(outcome, origin) for outcome, origin in found if origin.code]
 
     @property
     def has_parts(self) -> bool:
@@ -174,4 +173,4 @@ class AgentFolder:
             raise ValueError(f"{file} is damaged; delete it and resume") from error
         saved = agent.read_bytes() if outcome.runs.start == self.experiment.first_run and agent.exists() else b""
         outcome.agent = saved
-        return outcome, origin or result_file.origin_in_format_1(outcome, saved, self.experiment, self.entrant)
+        return outcome, origin or format_1.origin(outcome, saved, self.experiment, self.entrant)
