@@ -95,8 +95,11 @@ class DQNKernel(NamedTuple):
     @outlined
     def learn(self, run: int, rate: float) -> float:
         """One step down the Huber loss of R + γ max Q̂(S', ·) − Q(S, A), over steps drawn with replacement."""
-        replay, room = self.replay, self.scratch_drawn
-        drawn, slots, next_slots = room[0], room[1], room[2]
+        replay = self.replay
+        room = self.scratch_drawn
+        drawn = room[0]
+        slots = room[1]
+        next_slots = room[2]
         for place in range(len(drawn)):
             drawn[place] = t = self.random.below(run, replay.held(run))
             slots[place] = self.q.load(run, replay.observation[run, t])
@@ -120,7 +123,8 @@ class DQNKernel(NamedTuple):
 
     def move_target(self, run: int) -> None:
         """Q̂ = τ Q + (1 − τ) Q̂."""
-        lagging, present = flattened(self.target.parameters[run]), flattened(self.q.parameters[run])
+        lagging = flattened(self.target.parameters[run])
+        present = flattened(self.q.parameters[run])
         for index in range(len(lagging)):
             lagging[index] = self.tau * present[index] + (1 - self.tau) * lagging[index]
         self.target.moved(run)
@@ -209,7 +213,8 @@ class FastDQN(Twin):
         self.buffer_size = checks.integer("buffer_size", buffer_size, 1, 10**8)
         self.learning_starts = checks.integer("learning_starts", learning_starts, 0, 10**8)
         self.batch_size = checks.integer("batch_size", batch_size, 1, 10**6)
-        self.tau, self.gamma = checks.number("tau", tau, 0, 1), checks.number("gamma", gamma, 0, 1)
+        self.tau = checks.number("tau", tau, 0, 1)
+        self.gamma = checks.number("gamma", gamma, 0, 1)
         self.train_freq = checks.integer("train_freq", train_freq, 1, 10**8)
         self.gradient_steps = checks.integer("gradient_steps", gradient_steps, -1, 10**8)
         self.target_update_interval = checks.integer("target_update_interval", target_update_interval, 1, 10**8)

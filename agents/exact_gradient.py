@@ -30,11 +30,13 @@ from gym_bandits.streams import Streams
 class ExactGradientKernel(NamedTuple):
     def find_gradient(self, run: int, gradient: Array) -> None:
         """∂J/∂H(s, a) = π(a|s) Σₜ γᵗ Pr(Sₜ = s) (q(s, a) − v(s)). The natural gradient keeps only the advantage."""
-        policy, flow = self.whole_policy(run), self.scratch_flow
+        policy = self.whole_policy(run)
+        flow = self.scratch_flow
         assume(policy.shape[2] == flow.action_values.shape[2] == 1)
         self.model.fill(run, policy, flow)
         for seen in range(len(gradient)):
-            value, visits = 0.0, flow.visits[seen, 0]
+            value = 0.0
+            visits = flow.visits[seen, 0]
             for action in range(gradient.shape[1]):
                 value += policy[seen, action, 0] * flow.action_values[seen, action, 0]
             for action in range(gradient.shape[1]):
@@ -48,7 +50,8 @@ class ExactGradientKernel(NamedTuple):
     def ascend(self, run: int, preferences: Array) -> None:
         """H += α ∇J."""
         self.find_gradient(run, self.scratch_gradient)
-        gradient, steepest = flattened(self.scratch_gradient), 1.0
+        gradient = flattened(self.scratch_gradient)
+        steepest = 1.0
         if self.cuts_step:
             for index in range(len(gradient)):
                 steepest = max(steepest, abs(gradient[index]))
@@ -91,7 +94,8 @@ class ExactGradientKernel(NamedTuple):
 
     def for_problem(self, env: EnvKernel) -> ExactGradientKernel:
         """Each run of a bandit or a tree may have its own rewards. Runs of one unchanging MDP share their updates."""
-        model, rewards = self.model, getattr(env, "mean_rewards", None)
+        model = self.model
+        rewards = getattr(env, "mean_rewards", None)
         if isinstance(model, true_values.OneStep):
             return self._replace(model=model._replace(rewards=np.asarray(rewards)))
         if isinstance(model, true_values.Swept) and rewards is not None:
@@ -130,7 +134,8 @@ class ExactGradient(KernelAgent):
         self._mdp = exact.model(env := making.as_env(env))
         super().__init__(env, seed)
         self.step_size = None if step_size is None else checks.positive("step_size", step_size)
-        self.gamma, self.natural = checks.number("gamma", gamma, 0, 1), checks.flag("natural", natural)
+        self.gamma = checks.number("gamma", gamma, 0, 1)
+        self.natural = checks.flag("natural", natural)
         self.initial_policy = initial_policy
         self._first_preferences()
 
@@ -147,7 +152,8 @@ class ExactGradient(KernelAgent):
         return [Space([Axis("step_size", 1e-3, 1e3)])]
 
     def make_kernel(self, random: Streams) -> ExactGradientKernel:
-        mdp, first = self._mdp, self._first_preferences()
+        mdp = self._mdp
+        first = self._first_preferences()
         return ExactGradientKernel(
             policy=Policy.of(Table.fresh(random.runs, first), Categorical(mdp.action_count), len(first)),
             model=self._make_model(random.runs),
@@ -171,7 +177,8 @@ class ExactGradient(KernelAgent):
         return isinstance(self.env.unwrapped, KernelEnv) and self.env.unwrapped.has_own_rewards
 
     def _make_model(self, runs: int) -> true_values.Model:
-        mdp, core = self._mdp, self.env.unwrapped
+        mdp = self._mdp
+        core = self.env.unwrapped
         if isinstance(core, BanditEnv):
             return true_values.OneStep(np.tile(mdp.mean_reward, (runs, 1, 1)))
         if true_values.is_quick_to_sweep(mdp) or (mdp.limit and self._has_own_rewards):

@@ -29,7 +29,9 @@ def preference_change(
 
 
 class GradientBanditKernel(NamedTuple):
-    preferences: Array  # [context, arm, run]
+    """Many independent runs at once. The run is the last index, so that one instruction serves several."""
+
+    preferences: Array  # H: [context, arm, run]
     mean_reward: Array  # [context, run]
     pulls: Array  # [context, run]
     policy: SoftmaxBlock
@@ -43,6 +45,7 @@ class GradientBanditKernel(NamedTuple):
     random: Streams
 
     def look(self, step: Step, runs: range) -> None:
+        """Equation 2.11: π = softmax(H)."""
         self.policy.normalise(self.preferences[0], runs)
 
     def act(self, step: Step, runs: range) -> None:
@@ -53,23 +56,28 @@ class GradientBanditKernel(NamedTuple):
         self.find_baseline(step, runs, baseline)
         for arm in range(self.preferences.shape[1]):
             for run in runs:
-                chosen, probability = 1.0 if step.action[run] == arm else 0.0, self.policy.probability(arm, run)
+                chosen = 1.0 if step.action[run] == arm else 0.0
+                probability = self.policy.probability(arm, run)
                 change = preference_change(self.step_size, step.reward[run], baseline[run], chosen, probability)
                 self.preferences[self.context(step, run), arm, run] += change
 
     def find_baseline(self, step: Step, runs: range, baseline: Array) -> None:
-        """B for this pull. The running mean then takes the reward in."""
+        """B for this pull. The running mean then takes the reward in, as in equation 2.3."""
         if self.baseline_is_constant:
             for run in runs:
                 baseline[run] = self.constant_baseline
             return
         for run in runs:
-            here, reward = (self.context(step, run), run), step.reward[run]
-            pulls, mean = self.pulls[here] + 1, self.mean_reward[here]
-            before = reward if pulls == 1 else mean
-            after = before + (self.baseline_step_size if self.favours_recent_rewards else 1 / pulls) * (reward - before)
-            self.pulls[here], self.mean_reward[here] = pulls, after
-            baseline[run] = after if self.includes_this_reward else before
+            context = self.context(step, run)
+            reward = step.reward[run]
+            pulls = self.pulls[context, run] + 1
+            stored_mean = self.mean_reward[context, run]
+            old_mean = reward if pulls == 1 else stored_mean  # The book starts from the first reward.
+            rate = self.baseline_step_size if self.favours_recent_rewards else 1 / pulls
+            new_mean = old_mean + rate * (reward - old_mean)
+            self.pulls[context, run] = pulls
+            self.mean_reward[context, run] = new_mean
+            baseline[run] = new_mean if self.includes_this_reward else old_mean
 
     def context(self, step: Step, run: int) -> int:
         return 0
@@ -135,7 +143,9 @@ class GradientBandit(BanditAgent):
         return [Space([Axis("step_size", 1e-3, 10)])]
 
     def make_kernel(self, random: Streams) -> GradientBanditKernel:
-        contexts, arms, runs = self.observation_count, self.action_count, random.runs
+        contexts = self.observation_count
+        arms = self.action_count
+        runs = random.runs
         return (GradientBanditKernel if contexts == 1 else PerContextKernel)(
             preferences=aligned_zeros((contexts, arms, runs)),
             mean_reward=aligned_zeros((contexts, runs)),

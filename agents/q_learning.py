@@ -62,7 +62,8 @@ class QLearning(KernelAgent):
     ) -> None:
         super().__init__(env, seed)
         self.step_size = checks.positive("step_size", step_size, 1)
-        self.epsilon, self.gamma = checks.number("epsilon", epsilon, 0, 1), checks.number("gamma", gamma, 0, 1)
+        self.epsilon = checks.number("epsilon", epsilon, 0, 1)
+        self.gamma = checks.number("gamma", gamma, 0, 1)
         self._shape = self.observation_count, self.action_count
 
     @property
@@ -74,5 +75,6 @@ class QLearning(KernelAgent):
         return [Space([Axis("step_size", 0.01, 1, most=1), Axis("epsilon", 0.02, 0.8, most=1)])]
 
     def make_kernel(self, random: Streams) -> QLearningKernel:
-        values, waiting = np.zeros((random.runs, *self._shape)), np.zeros((random.runs, 4))
+        values = np.zeros((random.runs, *self._shape))
+        waiting = np.zeros((random.runs, 4))
         return self.KERNEL(values, waiting, self.step_size, self.epsilon, self.gamma, random)

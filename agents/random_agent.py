@@ -64,7 +64,8 @@ class RandomAgent(KernelAgent):
         if isinstance(space, Discrete):
             return RandomKernel(self.action_count, random)
         if isinstance(space, Box):
-            low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+            low = space.low.ravel().astype(float)
+            high = space.high.ravel().astype(float)
             return RandomRowKernel(low, high, space.dtype.kind != "f", random)
         counts = space.nvec.ravel() if isinstance(space, MultiDiscrete) else np.full(math.prod(space.shape), 2)
         return RandomRowKernel(np.zeros(len(counts)), counts - 1.0, True, random)

@@ -13,7 +13,9 @@ class SarsaKernel(QLearningKernel):
     def update(self, step: Step, runs: range) -> None:
         """Equation 6.7: Q(S, A) += α (R + γ Q(S', A') − Q(S, A)). So a step waits for the one after it."""
         for run in runs:
-            here, action, waiting = step.observation[run], step.action[run], self.waiting[run]
+            here = step.observation[run]
+            action = step.action[run]
+            waiting = self.waiting[run]
             if waiting[0]:
                 target = td_target(waiting[3], self.gamma, self.values[run, here, action], False)
                 self.correct(run, int(waiting[1]), int(waiting[2]), target)

@@ -47,7 +47,8 @@ class ThompsonKernel(NamedTuple):
         draws = self.scratch_draws
         for run in runs:
             context = run, step.observation[run]
-            values, counts = self.estimates.values[context], self.estimates.counts[context]
+            values = self.estimates.values[context]
+            counts = self.estimates.counts[context]
             if self.beta:
                 self.draw_betas(run, values, counts, draws)
                 step.action[run] = first_best(draws)
@@ -62,7 +63,8 @@ class ThompsonKernel(NamedTuple):
 
     def draw_betas(self, run: int, values: Array, counts: Array, draws: Array) -> None:
         """A Beta draw is X / (X + Y) for two Gamma draws, and rises with X / Y."""
-        shapes, gammas = self.scratch_gammas[0], self.scratch_gammas[1]
+        shapes = self.scratch_gammas[0]
+        gammas = self.scratch_gammas[1]
         for arm in range(len(draws)):
             shapes[2 * arm], shapes[2 * arm + 1] = beta_posterior(values[arm], counts[arm])
         self.random.gammas(run, shapes, gammas)
@@ -129,7 +131,8 @@ class Thompson(BanditAgent):
             core = self.env.unwrapped
             posterior = "beta" if isinstance(core, BanditEnv) and core.bernoulli else "gaussian"
         self.posterior = checks.choice("posterior", posterior, ("gaussian", "beta"))
-        self.noise, self.prior_std = checks.positive("noise", noise), checks.positive("prior_std", prior_std)
+        self.noise = checks.positive("noise", noise)
+        self.prior_std = checks.positive("prior_std", prior_std)
         self._settle(posterior=posterior)
 
     def search_spaces(self, budget: Budget) -> list[Space]:

@@ -33,7 +33,9 @@ class UCBKernel(NamedTuple):
         bounds = self.scratch_bounds
         for run in runs:
             context = run, step.observation[run]
-            values, counts, time = self.estimates.values[context], self.estimates.counts[context], 1.0
+            values = self.estimates.values[context]
+            counts = self.estimates.counts[context]
+            time = 1.0
             for arm in range(len(bounds)):
                 time += counts[arm]
             log_time = np.log(time)
@@ -45,7 +47,8 @@ class UCBKernel(NamedTuple):
         self.estimates.update(step, runs)
 
     def probabilities(self, observations: Array) -> Array:
-        values, counts = self.estimates.values[:, observations], self.estimates.counts[:, observations]
+        values = self.estimates.values[:, observations]
+        counts = self.estimates.counts[:, observations]
         return best_probabilities(upper_bound(values, counts, np.log(1 + counts.sum(-1, keepdims=True)), self.c))
 
     def greedy_probabilities(self, observations: Array) -> Array:

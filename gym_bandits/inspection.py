@@ -106,7 +106,8 @@ def model(env: Env | str) -> FiniteMDP:
         raise ValueError(f"env must be a Gymnasium env or an id, not {env!r}")
     if reason := why_no_model(env):
         raise ValueError(f"this env has no exact model: {reason}")
-    core, limit = env.unwrapped, time_limit(env)
+    core = env.unwrapped
+    limit = time_limit(env)
     if isinstance(core, BanditEnv):
         return core.model()
     mdp = core.mdp if isinstance(core, TabularEnv) else _table(core)

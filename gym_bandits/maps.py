@@ -34,7 +34,8 @@ def grid(rows: list[str], moves: Array, chances: Array) -> dict[str, Any]:
 
     `moves[state, action, outcome]` is a (down, right) displacement, which happens with `chances[outcome]`.
     """
-    height, width = len(rows), len(rows[0])
+    height = len(rows)
+    width = len(rows[0])
     checks.fits("the layout's number of outcomes", height, width, *moves.shape[1:3])
     cells = np.array(list("".join(rows)))
     state, action, outcome = np.indices((height * width, *moves.shape[1:3]))

@@ -69,13 +69,15 @@ class FiniteMDP:
             raise ValueError(f"{', '.join(_OUTCOME_FIELDS)} each need one entry an outcome, and at least one outcome")
         columns = {name: np.broadcast_to(column, state.shape) for name, column in columns.items()}
         action = checks.whole("action", columns["action"], 0, checks.MOST_CELLS)
-        states, actions = int(state.max()) + 1, int(action.max()) + 1
+        states = int(state.max()) + 1
+        actions = int(action.max()) + 1
         checks.fits("states × actions", states, actions)
 
         columns["probability"] = checks.without_noise(columns["probability"])
         ranges = {"probability": (0, 1 + checks.ROUNDING), "next_state": (0, states - 1), "terminated": (0, 1)}
         for name, (low, high) in (ranges | {"reward": (-LARGEST, LARGEST), "reward_std": (0, LARGEST)}).items():
-            column, whole = columns[name], name in ("next_state", "terminated")
+            column = columns[name]
+            whole = name in ("next_state", "terminated")
             wrong = ~((column >= low) & (column <= high)) | (whole & (column != np.floor(column)))
             if wrong.any():
                 i = wrong.argmax()

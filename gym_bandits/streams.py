@@ -100,7 +100,8 @@ def _gamma_root(d: float, x: float) -> float:
 def _gamma_at_first_try(counter: Bits, shape: float) -> float:
     """What `Streams.gamma` would give, where a bound from the series of log shows it with no branch. Or else 0."""
     layer, x = _ziggurat_point(scramble(counter + _STRIDE))
-    d, u = shape - 1 / 3, _unit(scramble(counter + _STRIDE + _STRIDE))
+    d = shape - 1 / 3
+    u = _unit(scramble(counter + _STRIDE + _STRIDE))
     root = _gamma_root(d, x)
     is_accepted = (abs(x) < _EDGES[layer + 1]) & (x**4 < 108 * d * (1 - u) * min(root, 1.0))
     return d * root**3 if is_accepted else 0.0
@@ -159,7 +160,8 @@ class Streams(NamedTuple):
         """By rejection, as Marsaglia and Tsang (2000) have it."""
         d = shape - 1 / 3
         while d > 0:
-            x, u = self.normal(run), self.uniform(run)
+            x = self.normal(run)
+            u = self.uniform(run)
             v = _gamma_root(d, x) ** 3
             if v > 0 and math.log(u) < x * x / 2 + d * (1 - v + math.log(v)):
                 return d * v

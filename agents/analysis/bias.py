@@ -20,7 +20,8 @@ from gym_bandits.exact.answers import softmax, visits
 from gym_bandits.mdp import FiniteMDP
 
 _LEVEL = 0.001
-_FEWEST_VISITS, _FEWEST_COPIES = 100, 100
+_FEWEST_VISITS = 100
+_FEWEST_COPIES = 100
 
 
 def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: int = 0) -> BiasCheck:
@@ -29,11 +30,15 @@ def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: 
     Copies of it make `warm_up` updates with the policy held still, so that a learned baseline has learned, and are then
     measured for as many again. `samples` updates are measured in all: by default 50,000, or 5,000 in Python.
     """
-    (mdp, preferences), usual = _checked(agent), 50_000 if compiled_source(agent) else 5000
+    (mdp, preferences) = _checked(agent)
+    usual = 50_000 if compiled_source(agent) else 5000
     samples = checks.integer("samples", checks.given(samples, usual), _FEWEST_COPIES, 10**8)
-    warm_up, seed = checks.integer("warm_up", warm_up, 0, 10**6), checks.integer("seed", seed, 0, checks.MOST_SEED)
+    warm_up = checks.integer("warm_up", warm_up, 0, 10**6)
+    seed = checks.integer("seed", seed, 0, checks.MOST_SEED)
     measured = max(1, min(warm_up, samples // _FEWEST_COPIES))
-    copies, (gradient, target), policy = samples // measured, target_of(agent, mdp), softmax(preferences)
+    copies = samples // measured
+    (gradient, target) = target_of(agent, mdp)
+    policy = softmax(preferences)
     episodes = copies * measured * updates.episodes_per_update(agent)
 
     can_be_met = np.isin(np.arange(mdp.observation_count), mdp.observations[mdp.reachable])[:, None]
@@ -59,9 +64,12 @@ def check_bias(agent: Any, samples: int | None = None, warm_up: int = 30, seed: 
 
 
 def _summed_up(blocks: Iterator[Array], gradient: Array, along: Array) -> Sample:
-    total, squares, parts = np.zeros(gradient.shape), np.zeros(gradient.shape), []
+    total = np.zeros(gradient.shape)
+    squares = np.zeros(gradient.shape)
+    parts = []
     for block in blocks:
-        total, squares = total + (block - gradient).sum(0), squares + ((block - gradient) ** 2).sum(0)
+        total = total + (block - gradient).sum(0)
+        squares = squares + ((block - gradient) ** 2).sum(0)
         parts.append((block * along).sum((1, 2)))
     count = len(lengths := np.concatenate(parts))
     if not np.isfinite(squares).all():
@@ -77,7 +85,8 @@ def _checked(agent: Any) -> tuple[FiniteMDP, Array]:
         raise ValueError("a twin's update goes through its optimiser and clipping, so it is no estimate of a gradient")
     if inspection.drifts(agent.env):
         raise ValueError("a drifting bandit's gradient does not hold still")
-    mdp, preferences = exact.model(agent.env), updates.preferences_of(agent)
+    mdp = exact.model(agent.env)
+    preferences = updates.preferences_of(agent)
     if not np.allclose(softmax(preferences), agent.policy_table()):
         raise ValueError(f"the policy of {type(agent).__name__} is not the softmax of its preferences")
     return mdp, preferences

@@ -36,7 +36,8 @@ def _by_doubling(mdp: FiniteMDP, policies: Array, cut: int) -> Array:
     moves = np.zeros((len(policies), mdp.state_count, mdp.state_count))
     going_on = chances[:, mdp.state, mdp.action] * mdp.probability * ~mdp.terminated
     np.add.at(moves, (np.arange(len(policies))[:, None], mdp.state, mdp.next_state), going_on)
-    values, unfinished = np.zeros(len(policies)), np.arange(len(policies))
+    values = np.zeros(len(policies))
+    unfinished = np.arange(len(policies))
     within_cut = np.zeros_like(rewards)  # The values of as many steps as the cut's bits so far stand for.
     for bit in range(cut.bit_length()):
         goes_on = (mdp.start @ moves).sum(-1) > _NEGLIGIBLE

@@ -77,12 +77,16 @@ def compare_estimators(
     env: Env | str, policy: Any = None, gamma: float = 1.0, episodes: int = 20_000, seed: int = 0
 ) -> EstimatorComparison:
     """`policy` is [observation, action] or [action]; by default it is uniform."""
-    mdp, gamma = exact.model(making.as_env(env)), checks.number("gamma", gamma, 0, 1)
-    episodes, seed = checks.integer("episodes", episodes, 2, 10**8), checks.integer("seed", seed, 0, checks.MOST_SEED)
+    mdp = exact.model(making.as_env(env))
+    gamma = checks.number("gamma", gamma, 0, 1)
+    episodes = checks.integer("episodes", episodes, 2, 10**8)
+    seed = checks.integer("seed", seed, 0, checks.MOST_SEED)
     preferences = preferences_for(mdp, policy)
     policy = softmax(preferences)
-    gradient, rows = exact.gradient(mdp, preferences, gamma), []
-    mean_return, values = float(exact.value(mdp, policy, gamma)), exact.observation_values(mdp, policy, gamma)
+    gradient = exact.gradient(mdp, preferences, gamma)
+    rows = []
+    mean_return = float(exact.value(mdp, policy, gamma))
+    values = exact.observation_values(mdp, policy, gamma)
 
     @cache
     def moments(returns: str, discount_steps: bool, baseline: float | None) -> exact.Moments:
@@ -91,8 +95,10 @@ def compare_estimators(
 
     @cache
     def row(returns: str, discount_steps: bool, baseline: float | None) -> Row:
-        true, chosen = moments(returns, discount_steps, baseline), values if baseline is None else baseline
-        total, squares = np.zeros_like(gradient), []
+        true = moments(returns, discount_steps, baseline)
+        chosen = values if baseline is None else baseline
+        total = np.zeros_like(gradient)
+        squares = []
         for block in sample_estimates(mdp, preferences, returns, chosen, gamma, discount_steps, episodes, seed):
             total += block.sum(0)
             block -= true.mean
@@ -101,7 +107,8 @@ def compare_estimators(
         variance = statistics.mean((np.concatenate(squares) - offset) * episodes / (episodes - 1))
         noise = float(np.sqrt(true.variance.mean() / episodes))
         bias = _size(true.bias) if _size(true.bias) > 1e-10 * np.sqrt(true.variance.mean()) else 0.0  # Rounding.
-        value, sampled_bias = np.nan if baseline is None else baseline, _size(total / episodes - gradient)
+        value = np.nan if baseline is None else baseline
+        sampled_bias = _size(total / episodes - gradient)
         return Row("", "", value, bias, sampled_bias, noise, true.variance.mean(), variance)
 
     for name, (returns, discount_steps) in FORMS.items():

@@ -56,7 +56,8 @@ def evaluate(
 
     Where the env has no time limit, an episode is cut after `cut` steps.
     """
-    env, episodes = making.as_env(env), checks.integer("episodes", episodes, 1, 10**7)
+    env = making.as_env(env)
+    episodes = checks.integer("episodes", episodes, 1, 10**7)
     if is_sb3s(type(agent)):
         agent = Borrowed(env, agent)
     if not isinstance(agent, Agent):
@@ -89,11 +90,16 @@ def play(
 ) -> Iterator[Episode]:
     """One episode after another, each cut at `limit` steps."""
     while True:
-        observation, seed = stepping.reset(env, seed), None
-        total, length, terminated, truncated = 0.0, 0, False, False
+        observation = stepping.reset(env, seed)
+        seed = None
+        total = 0.0
+        length = 0
+        terminated = False
+        truncated = False
         while not (terminated or truncated or length == limit):
             observation, reward, terminated, truncated, _ = stepping.step(env, player(observation))
-            total, length = total + scored(reward), length + 1
+            total = total + scored(reward)
+            length = length + 1
         yield Episode(total, length, terminated)
 
 

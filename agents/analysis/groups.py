@@ -75,7 +75,8 @@ def compare_groups(
     env: Env | str, policy: Any = None, group_size: int = 8, estimators: Mapping[str, Weigh] | None = None
 ) -> GroupComparison:
     """`policy` is [observation, action] or [action], by default uniform. `estimators` holds each one's `weigh`."""
-    mdp, rows = exact.model(making.as_env(env)), []
+    mdp = exact.model(making.as_env(env))
+    rows = []
     preferences = preferences_for(mdp, policy)
     gradient = exact.gradient(mdp, preferences)
     if estimators is not None and not (isinstance(estimators, Mapping) and estimators):
@@ -84,9 +85,11 @@ def compare_groups(
         groups = Groups(mdp, weigh, group_size)
         starts = list(groups.by_start(softmax(preferences)))
         mean, square = groups.pooled(starts)
-        size, variance = np.linalg.norm(mean), np.maximum(square - mean**2, 0).sum()
+        size = np.linalg.norm(mean)
+        variance = np.maximum(square - mean**2, 0).sum()
         with np.errstate(all="ignore"):
-            length, cosine = size / np.linalg.norm(gradient), np.vdot(mean, gradient) / size / np.linalg.norm(gradient)
+            length = size / np.linalg.norm(gradient)
+            cosine = np.vdot(mean, gradient) / size / np.linalg.norm(gradient)
             weights = np.array(
                 [np.vdot(one.mean, one.gradient) / np.vdot(one.gradient, one.gradient) for one in starts]
             )
@@ -113,7 +116,8 @@ def one_choice(wrong_length: int = 1) -> FiniteMDP:
 
 def choice_weights(weigh: Weigh, group_size: int, chances: Any, wrong_length: int = 1) -> Array:
     """For each chance p of the right answer in `one_choice`: its preference's mean update, over p (1 − p)."""
-    mdp, chances = one_choice(wrong_length), np.asarray(chances)
+    mdp = one_choice(wrong_length)
+    chances = np.asarray(chances)
     preferences = np.zeros((len(chances), wrong_length, 2))
     preferences[:, 0, 0] = np.log(chances / (1 - chances))
     return np.asarray(

@@ -16,8 +16,10 @@ from gym_bandits.mdp import FiniteMDP
 
 def target_of(agent: Any, mdp: FiniteMDP) -> tuple[Array, str]:
     """The exact gradient, and its name."""
-    preferences, gamma = preferences_of(agent), getattr(agent, "gamma", 1.0)
-    policy, gradient = softmax(preferences), exact.gradient(mdp, preferences, gamma)
+    preferences = preferences_of(agent)
+    gamma = getattr(agent, "gamma", 1.0)
+    policy = softmax(preferences)
+    gradient = exact.gradient(mdp, preferences, gamma)
     name = "the gradient of the return" if gamma == 1 else f"the gradient of the return at γ = {gamma:g}"
     if isinstance(agent, Reinforce) and agent.entropy:
         slopes = -_divergence_slopes(policy, 1.0)

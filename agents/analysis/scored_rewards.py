@@ -46,5 +46,6 @@ class _Tap(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
     def take(self, _: float) -> float:
-        earned, self._earned = self._earned, 0.0
+        earned = self._earned
+        self._earned = 0.0
         return earned

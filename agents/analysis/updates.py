@@ -19,6 +19,7 @@ from agents.parts.optimizers import Ascent
 from agents.parts.trajectory import Buffer
 from gym_bandits import inspection
 from gym_bandits.checks import Array
+from gym_bandits.compiled.callbacks import Callback
 from gym_bandits.envs import KernelEnv
 from gym_bandits.streams import Role, Streams, run_seeds
 
@@ -61,14 +62,17 @@ def sample_updates(agent: Any, copies: int, warm_up: int, seed: int, measured: i
     size = 64
     if source := compiled_source(agent):
         memory = kernel_state.bytes_for_a_run(lambda runs: _copies(agent, run_seeds(0, range(runs))))
-        play, size = partial(_play_compiled, source), max(1, 2**22 // memory)
+        play = partial(_play_compiled, source)
+        size = max(1, 2**22 // memory)
     for first in range(0, copies, size):
         seeds = run_seeds(seed, range(first, min(first + size, copies)))
         yield play(agent, seeds, warm_up, measured) / (measured * step_size_of(agent))
 
 
 def _play_compiled(source: KernelEnv, agent: Any, seeds: Array, warm_up: int, measured: int) -> Array:
-    block, held, step = _copies(agent, seeds), np.array(preferences_of(agent)), agent.blank_step(len(seeds))
+    block = _copies(agent, seeds)
+    held = np.array(preferences_of(agent))
+    step = agent.blank_step(len(seeds))
     tables = _tables_in(block, agent, len(seeds))
     hold = Hold(tables, held, np.zeros(tables.shape))
     learns_only_at_the_end = type(block).update is Learner.update
@@ -90,12 +94,14 @@ def _play_compiled(source: KernelEnv, agent: Any, seeds: Array, warm_up: int, me
 
 
 def _play_in_python(agent: Any, seeds: Array, warm_up: int, measured: int) -> Array:
-    env, held = copy.deepcopy(agent.env), np.array(preferences_of(agent))
+    env = copy.deepcopy(agent.env)
+    held = np.array(preferences_of(agent))
     return np.array([_play_copy(agent, env, held, seed, warm_up, measured) for seed in seeds.tolist()])
 
 
 def _play_copy(agent: Any, env: inspection.Env, held: Array, seed: int, warm_up: int, measured: int) -> Array:
-    double, change = agent._double(np.random.default_rng([seed, Role.AGENT])), np.zeros(held.shape)
+    double = agent._double(np.random.default_rng([seed, Role.AGENT]))
+    change = np.zeros(held.shape)
     vars(double).update(env=env, seed=seed, _env_position=None, _generators=generators.seeded(seed))
     if isinstance(agent, KernelAgent):
         double.kernel = _copies(agent, np.array([seed]))
@@ -124,7 +130,7 @@ def _copies(agent: Any, seeds: Array) -> Any:
 def _copy_into(block: Any, own: Any) -> None:
     if isinstance(block, np.ndarray) and block.flags.writeable and block is not own:
         block[...] = own
-    elif isinstance(block, tuple) and not isinstance(block, Streams | Episodes | Buffer):
+    elif isinstance(block, tuple) and not isinstance(block, Streams | Episodes | Buffer | Callback):
         for part, own_part in zip(block, own, strict=True):
             _copy_into(part, own_part)
 

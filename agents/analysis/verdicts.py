@@ -6,7 +6,9 @@ import numpy as np
 
 from gym_bandits.checks import Array
 
-_WIDEST_LENGTH_MARGIN, _LEAST_COSINE, _LEAST_JUDGED_SHARE = 0.25, 0.99, 0.95
+_WIDEST_LENGTH_MARGIN = 0.25
+_LEAST_COSINE = 0.99
+_LEAST_JUDGED_SHARE = 0.95
 
 
 class BiasCheck(NamedTuple):
@@ -48,7 +50,8 @@ class Scales(NamedTuple):
 
 def judge(sample: Sample, scales: Scales, judges_length: bool) -> BiasCheck:
     """Each component is tested, and so is the length, in which many small departures add up."""
-    (mean, _, length, length_error), (gradient, along, unknown, least_error, rounding, threshold) = sample, scales
+    (mean, _, length, length_error) = sample
+    (gradient, along, unknown, least_error, rounding, threshold) = scales
     error = np.maximum(sample.error, least_error)
     off = ~unknown & (np.abs(mean - gradient) > threshold * error + rounding)
     least_length_error = float(np.linalg.norm((np.abs(along) * least_error).sum(1)))
@@ -87,7 +90,8 @@ def _cosines(sample: Sample, scales: Scales) -> tuple[float, float]:
     """Its estimate and its lower bound. Noise alone would lengthen the part of the update across the gradient."""
     if not (scales.along.any() and sample.length):
         return np.nan, -1.0
-    variances, parallel = sample.error**2 * ~scales.unknown, sample.length / np.linalg.norm(scales.along)
+    variances = sample.error**2 * ~scales.unknown
+    parallel = sample.length / np.linalg.norm(scales.along)
     across = max(((sample.mean - sample.length * scales.gradient)[~scales.unknown] ** 2).sum() - variances.sum(), 0)
     doubt = 2 * np.sqrt(2 * (variances.sum(1) ** 2).sum())  # An observation's components move together.
     return float(parallel / np.sqrt(parallel**2 + across)), float(parallel / np.sqrt(parallel**2 + across + doubt))

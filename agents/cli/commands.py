@@ -58,7 +58,8 @@ def experiment(options: Namespace) -> int:
 
 
 def reproduce(options: Namespace) -> int:
-    figures, status = experiment_file.figures(), 0
+    figures = experiment_file.figures()
+    status = 0
     name = checks.choice("figure", options.name, [*figures, "all"])
     for path in figures.values() if name == "all" else [figures[name]]:
         plan = experiment_file.read(path, **_changes(options))
@@ -71,7 +72,8 @@ def reproduce(options: Namespace) -> int:
 
 
 def gradients(options: Namespace) -> int:
-    env, policy = _env(options), options.policy
+    env = _env(options)
+    policy = options.policy
     if options.load:
         policy = agents.load(options.load, env).policy_table()
     sampling = {name: vars(options)[name] for name in ("gamma", "episodes") if vars(options)[name] is not None}
@@ -93,7 +95,11 @@ def gradients(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> int:
-    path, env, rows, records, estimates = Path(options.path), _env(options), [], [], []
+    path = Path(options.path)
+    env = _env(options)
+    rows = []
+    records = []
+    estimates = []
     for label, (agent, cut) in _saved_agents(path, env).items():
         result = agents.evaluate(agent, agent.env, options.episodes, options.deterministic, _seed(options), cut)
         exact = "" if result.exact is None else f"{result.exact:.5g}"
@@ -189,7 +195,8 @@ def _saved_agents(path: Path, env: Any) -> dict[str, tuple[Any, int]]:
             raise ValueError(f"{path} is a single agent, so give its env with --env")
         return {path.name: (agents.load(path, env), LONGEST_EPISODE)}
     folder = path.resolve().parent if (path / storage.AGENT).exists() else path
-    result, found = api.load_result(folder), {}
+    result = api.load_result(folder)
+    found = {}
     for store in storage.agent_folders(folder, result.experiment):
         label = store.entrant.label
         if label in result and (folder == path or store.path == path.resolve()):

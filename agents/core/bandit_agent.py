@@ -48,7 +48,8 @@ class BanditAgent(KernelAgent):
         super().set_state({name: value for name, value in state.items() if name != "box_contexts"})
 
     def _reader(self) -> Reader:
-        space, name = self.observation_space, type(self).__name__
+        space = self.observation_space
+        name = type(self).__name__
         if inspection.is_multi_step(self.env):
             raise ValueError(f"{name} is for bandits, but this env has several steps; use reinforce")
         is_small_box = isinstance(space, gym.spaces.Box) and (space.is_bounded() or space.low.size == 1)

@@ -19,7 +19,8 @@ _lock = threading.RLock()
 
 def seeded(*seeds: int) -> State:
     seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
-    python, numpy = np.array(random.Random(seed).getstate()[1]), np.random.RandomState(seed).get_state()
+    python = np.array(random.Random(seed).getstate()[1])
+    numpy = np.random.RandomState(seed).get_state()
     state = {"seed": seed, "python": (python, None), "numpy": numpy}
     torch = sys.modules.get("torch")  # Nothing can draw from torch unless someone has imported it.
     return state | ({"torch": torch.Generator().manual_seed(seed).get_state().numpy()} if torch else {})

@@ -47,7 +47,8 @@ class KernelAgent(OnlineAgent):
         super().__init__(env, seed)
         self._actions = self._action_reader()
         self._observations = self._reader()
-        self._act_once, self._update_once = Repeated(act_once), Repeated(update_once)
+        self._act_once = Repeated(act_once)
+        self._update_once = Repeated(update_once)
 
     @abstractmethod
     def make_kernel(self, random: Streams) -> AgentKernel:
@@ -123,8 +124,11 @@ class KernelAgent(OnlineAgent):
     def update(
         self, observation: Any, action: Any, reward: float, next_observation: Any, terminated: bool, truncated: bool
     ) -> None:
-        action, reward, step = self._actions.encode(action), checked_reward(reward), self._step
-        terminated, truncated = checks.flag("terminated", terminated), checks.flag("truncated", truncated)
+        action = self._actions.encode(action)
+        reward = checked_reward(reward)
+        step = self._step
+        terminated = checks.flag("terminated", terminated)
+        truncated = checks.flag("truncated", truncated)
         step.observation[0] = step.next_observation[0] = self._observations.encode(observation)
         try:
             step.next_observation[0] = self._observations.encode(next_observation)
@@ -213,7 +217,8 @@ class KernelAgent(OnlineAgent):
         return int((self._step.episodes if budget.in_episodes else self._step.steps)[0])
 
     def _reader(self) -> Reader:
-        space, name = self.observation_space, type(self).__name__
+        space = self.observation_space
+        name = type(self).__name__
         if (count := spaces.count(space)) is None:
             return Flattened(space, name)
         checks.fits("the table's size, observations × actions,", count, self._actions.count or 1)

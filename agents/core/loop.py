@@ -38,7 +38,8 @@ class LoopSettings(NamedTuple):
     @classmethod
     def of(cls, source: KernelEnv, env: Env, budget: Budget, width: int) -> LoopSettings:
         width = 1 if budget.in_episodes and not source.is_bandit else width
-        limit, bounds = budget.episode_limit(env), bounds_of(source.action_space)
+        limit = budget.episode_limit(env)
+        bounds = bounds_of(source.action_space)
         return cls(source.observation_count, source.action_count, limit, budget.in_episodes, width, bounds)
 
 

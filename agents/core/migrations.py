@@ -117,7 +117,8 @@ def _from_format_1(old: dict[str, Any], agent: Any) -> dict[str, Any]:
 
 
 def _table(old: dict[str, Array], present: dict[str, Array], agent: Any) -> dict[str, Array]:
-    preferences, length = old["preferences"], int(old["batch.length"][0])
+    preferences = old["preferences"]
+    length = int(old["batch.length"][0])
     seen, actions, rewards = [old[f"batch.{name}"][0, :length] for name in ("observations", "actions", "rewards")]
     new = _batch(seen, actions, rewards, old["batch.bounds"][0, : old["batch.finished"][0] + 1]) | {
         "policy.parameters": preferences,
@@ -136,9 +137,11 @@ def _table(old: dict[str, Array], present: dict[str, Array], agent: Any) -> dict
 def _network(old: dict[str, Any], agent: Any) -> dict[str, Array]:
     """Its inputs stay unscaled, as they were learned. Its critic loses an input for the time, and refits in a batch."""
     layers = agent.kernel.policy.function.layers
-    sizes, free = layers.sizes.tolist(), layers.free
+    sizes = layers.sizes.tolist()
+    free = layers.free
     new: dict[str, Array] = {}
-    actor, critic = [*sizes[:-1], sizes[-1] - free], [sizes[0] + 1, *sizes[1:-1], 1]
+    actor = [*sizes[:-1], sizes[-1] - free]
+    critic = [sizes[0] + 1, *sizes[1:-1], 1]
     for name, owner, prefix, shape in (("actor", "policy", "", actor), ("critic", "baseline", "baseline.", critic)):
         flats = {owner: old[name]} | {f"{prefix}optimizer.{now}": old[f"{name}.{was}"][0] for now, was in _MOMENTS}
         for place, flat in flats.items():
@@ -147,13 +150,15 @@ def _network(old: dict[str, Any], agent: Any) -> dict[str, Array]:
             f"{prefix}optimizer.bias_correction": old[f"{name}.warmth"],
             f"{owner}.inputs.adapts": np.zeros(1, bool),
         }
-    steps, bounds = old["steps"], old["bounds"]
+    steps = old["steps"]
+    bounds = old["bounds"]
     if old["played"]:  # A batch from a vector env, of which only the first steps had been counted.
         *steps, terminated, truncated = (column[: old["taken"]] for column in old["played"])
         bounds = np.append(0, np.flatnonzero(terminated | truncated) + 1)
     if len(steps) and len(steps[0]):
         seen, actions, rewards = steps
-        seen, start = seen.argmax(1) if layers.is_one_hot else seen, getattr(agent.action_space, "start", 0)
+        seen = seen.argmax(1) if layers.is_one_hot else seen
+        start = getattr(agent.action_space, "start", 0)
         new |= _batch(seen, actions - start, rewards, bounds)
     return new | {
         "baseline.by_time": old["by_time"][~np.isnan(old["by_time"])],
@@ -171,7 +176,8 @@ def _by_layer(flat: Array, sizes: list[int], inputs: int) -> dict[str, Array]:
     """Each layer was [input + 1, output] with its biases last, and free parameters followed them all."""
     named: dict[str, Array] = {}
     for layer, (rows, columns) in enumerate(pairwise(sizes)):
-        block, flat = flat[: (rows + 1) * columns].reshape(rows + 1, columns), flat[(rows + 1) * columns :]
+        block = flat[: (rows + 1) * columns].reshape(rows + 1, columns)
+        flat = flat[(rows + 1) * columns :]
         biases = np.append(block[-1], flat) if layer == len(sizes) - 2 else block[-1]
         named |= {f"weights{layer}": block[: rows if layer else inputs], f"biases{layer}": biases}
     return named

@@ -14,7 +14,7 @@ _HOOKS = {*_DECLARED, "prepare", "learn", "ascend"}  # The last three are a base
 
 
 def refuse_in(kernel: Any, agent: type) -> None:
-    _require_arguments(type(kernel))
+    _require_arguments(kernel.__class__)
     _refuse(tuple(dict.fromkeys(type(part) for part in kernel_state.parts(kernel) if isinstance(part, tuple))), agent)
 
 

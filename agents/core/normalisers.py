@@ -51,7 +51,8 @@ def share(env: Env, other: Env) -> None:
 
 def require_alike(env: Env, statistics: Statistics) -> None:
     """A policy sees other numbers behind other wrappers, though the spaces may be equal."""
-    trained, present = len(statistics.get("obs_rms", ())), len(_layers(env, "obs_rms"))
+    trained = len(statistics.get("obs_rms", ()))
+    present = len(_layers(env, "obs_rms"))
     if trained != present:
         raise ValueError(f"the agent was trained behind {trained} NormalizeObservation, but this env has {present}")
 
@@ -69,7 +70,8 @@ def require_learned(statistics: Statistics, steps: int) -> None:
 def frozen(env: Env, statistics: Statistics) -> Iterator[None]:
     """Within this, the env normalises by these statistics, and does not move them. Its own come back after."""
     require_alike(env, statistics)
-    own, moving = of_env(env), [layer for layer in _all_layers(env) if layer.update_running_mean]
+    own = of_env(env)
+    moving = [layer for layer in _all_layers(env) if layer.update_running_mean]
     try:
         _write(env, statistics)
         for layer in moving:

@@ -139,7 +139,8 @@ def _sizes_of_parts(space: Any) -> list[int]:
 def _plain_parts(space: Any) -> list[tuple[Any, Any, Any, slice]]:
     """Each part's key, shape, type and columns. A Discrete has no shape. Empty if a part is of another kind."""
     members = space.items() if isinstance(space, Dict) else enumerate(space if isinstance(space, Tuple) else [space])
-    parts, start = [], 0
+    parts = []
+    start = 0
     for key, part in members:
         if not (isinstance(part, Box | MultiBinary) or _is_plain_discrete(part)):
             return []

@@ -78,7 +78,8 @@ class OnlineAgent(Agent):
         """Carry on where `learn` left off if the env is as it was left, and otherwise reset it. True after a reset."""
         if self._observation is not None and self._env_is_as_left():
             return False
-        self._observation, self._age = self._reset_env(self._seed_env()), 0
+        self._observation = self._reset_env(self._seed_env())
+        self._age = 0
         if self.env.unwrapped._np_random is None:  # An env that ignores its seed gets one, to tell it from a new env.
             self.env.np_random = np.random.default_rng([self.seed, Role.ENV])
         self.abandon_episode()
@@ -90,15 +91,18 @@ class OnlineAgent(Agent):
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         with generators.installed(self._generators):
             self._join_env()
-            limit, spent = budget.episode_limit(self.env), 0
+            limit = budget.episode_limit(self.env)
+            spent = 0
             while spent < budget.amount:
                 spent += self._count(budget, on_step, *self._take_step(limit))
 
     def _take_step(self, limit: int) -> tuple[float, bool, bool, dict[str, Any]]:
         own = vars(self)  # As in `_count`, this spares a subclass's `__setattr__`.
-        observation, source = self._observation, "step" if self._age else "reset"
+        observation = self._observation
+        source = "step" if self._age else "reset"
         try:
-            action, source = self.act(observation), "step"
+            action = self.act(observation)
+            source = "step"
             own["_observation"], reward, terminated, truncated, info = stepping.step(self.env, action)
             own["_age"] += 1
             truncated = truncated or self._age >= limit

@@ -8,7 +8,8 @@ from rich import console, progress
 
 class ProgressBar(progress.Progress):
     def __init__(self, total: int, unit: str, read: Callable[[], int]) -> None:
-        self._read, self._first = read, read()
+        self._read = read
+        self._first = read()
         columns = *progress.Progress.get_default_columns(), progress.MofNCompleteColumn()
         super().__init__(*columns, console=console.Console(stderr=True), refresh_per_second=4, redirect_stdout=False)
         self.add_task(unit, total=total)

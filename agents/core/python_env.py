@@ -12,7 +12,7 @@ from agents.core.hooks import look, resume
 from agents.core.observations import Reader
 from agents.core.step import Step
 from gym_bandits.checks import Array
-from gym_bandits.compiled.callbacks import Callback, Callbacks
+from gym_bandits.compiled.callbacks import Callback
 from gym_bandits.envs.base import Observation
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
@@ -25,8 +25,8 @@ type Scored = Callable[[float], float]  # From a step's reward as the agent got 
 
 
 class PythonEnvKernel(NamedTuple):
-    resetting: Callbacks
-    stepping: Callbacks
+    resetting: Callback  # With a function for each row.
+    stepping: Callback
     watching: Callback
     is_watched: bool
     seen: Array  # [row] or [row, feature]: the latest observation.
@@ -37,8 +37,8 @@ class PythonEnvKernel(NamedTuple):
     def of(cls, envs: Sequence[PythonEnv], watch: Callable[[], None] | None = None) -> PythonEnvKernel:
         """It calls `watch` after each step has been learned from. The envs must have been given one `Exchange`."""
         return cls(
-            resetting=Callbacks.of([env.reset for env in envs]),
-            stepping=Callbacks.of([env.step for env in envs]),
+            resetting=Callback.of(*(env.reset for env in envs)),
+            stepping=Callback.of(*(env.step for env in envs)),
             watching=Callback.of(watch or (lambda: None)),
             is_watched=watch is not None,
             seen=envs[0].exchange.seen,

@@ -35,7 +35,8 @@ class Saved(NamedTuple):
 
 def pack(saved: Saved, into: bytes = b"") -> bytes:
     """`into` is another library's zip, to add to."""
-    buffer, header = io.BytesIO(into), saved._asdict()
+    buffer = io.BytesIO(into)
+    header = saved._asdict()
     with zipfile.ZipFile(buffer, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for part, encode in zip(_ENCODED, (_encode_argument, _encode, _encode), strict=True):
             header[part] = {name: encode(name, value, archive) for name, value in header[part].items()}

@@ -39,7 +39,8 @@ def count(space: Any) -> int | None:
 def index(space: Any, value: Any, name: str = "observation") -> int:
     """The position of one value in a discrete space, from 0."""
     if isinstance(space, spaces.Discrete):
-        first, value = int(space.start), value if type(value) is int else checks.unwrapped(value)
+        first = int(space.start)
+        value = value if type(value) is int else checks.unwrapped(value)
         is_bit = isinstance(value, bool) and name == "observation"
         return checks.integer(name, int(value) if is_bit else value, first, first + int(space.n) - 1) - first
     if isinstance(space, spaces.MultiDiscrete):

@@ -24,7 +24,7 @@ class GAE(NamedTuple):
     def weigh(self, run: int, steps: Trajectory) -> Array:
         """Aₜ = δₜ + γ λ Aₜ₊₁, with δₜ = Rₜ₊₁ + γ v(Sₜ₊₁) − v(Sₜ)."""
         values = self.find_values(run, steps)
-        errors = advantages = steps.weights
+        errors = advantages = steps.weights  # The sums take the place of their terms.
         for t in range(len(errors)):
             target = td_target(steps.reward[t], self.gamma, self.next_value(run, steps, t), steps.terminated[t])
             errors[t] = target - values[t]

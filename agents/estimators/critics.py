@@ -41,7 +41,8 @@ class LinearCritic(NamedTuple):
         return float(self.function.output(run, observation)[0])
 
     def correct(self, run: int, observation: Observation, error: float) -> None:
-        layers, slot = self.function.layers, self.function.visit(run, observation)
+        layers = self.function.layers
+        slot = self.function.visit(run, observation)
         squared_length = 1.0 * layers.has_bias
         for feature in layers.level(layers.units, 0, slot, slot + 1)[0]:
             squared_length += feature * feature

@@ -91,7 +91,8 @@ class Group(NamedTuple):
     own: OwnAdvantage
 
     def weigh(self) -> None:
-        size, total_length = len(self.rewards), self.lengths.sum()
+        size = len(self.rewards)
+        total_length = self.lengths.sum()
         mean, deviation = mean_and_deviation(self.rewards, range(size))
         if self.advantage == OWN:
             self.own.fill(self.rewards, self.lengths, self.weights)

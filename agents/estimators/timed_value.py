@@ -50,7 +50,9 @@ class TimedValue(NamedTuple):
                 self.fit(run, steps)
 
     def follow_means(self, run: int, steps: Trajectory) -> None:
-        sums, by_time, times = self.scratch_sums, self.by_time[run], 0
+        sums = self.scratch_sums
+        by_time = self.by_time[run]
+        times = 0
         for t in range(len(steps.time)):
             sums[steps.time[t], 0] += 1
             sums[steps.time[t], 1] += steps.returns[t]

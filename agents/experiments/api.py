@@ -93,7 +93,8 @@ def run(experiment: Experiment | Folder, **how: Unpack[How]) -> Comparison:
     plan, work = prepared(plan)
     with ExitStack() as held:
         client = None if how.get("scheduler") is None else held.enter_context(cluster.connected(how["scheduler"]))
-        means, folder = _Means(workers, client, progress), _folder(plan, how)
+        means = _Means(workers, client, progress)
+        folder = _folder(plan, how)
         if not isinstance(work, Search):
             plan = plan.resolved(work, _record_in(folder))
         if folder:
@@ -135,7 +136,8 @@ class _Means(NamedTuple):
 
 def _sweep(plan: Experiment, search: Search, folder: Path | None, means: _Means) -> Sweep:
     place = folder and folder / storage.SEARCH
-    record, tried = _record_in(place), Comparison(plan, {})
+    record = _record_in(place)
+    tried = Comparison(plan, {})
     while True:
         search.experiment = experiment = search.experiment.resolved(search.jobs, record)
         if place and not (record and len(record.agents) >= len(experiment.agents)):
@@ -158,7 +160,8 @@ def _sweep(plan: Experiment, search: Search, folder: Path | None, means: _Means)
 
 def _play(plan: Experiment, jobs: list[Job], folder: Path | None, means: _Means) -> Comparison:
     """The results of the plan's last agents, whose `jobs` these are."""
-    entrants, done = plan.agents[-len(jobs) :], {}
+    entrants = plan.agents[-len(jobs) :]
+    done = {}
     stores = storage.agent_folders(folder, plan)[-len(jobs) :] if folder else []
 
     def finished(index: int, segments: list[Outcome], origin: Origin) -> None:
@@ -213,11 +216,14 @@ def _stored(experiment: Experiment, folder: Path) -> Comparison:
     def job(entrant: Entrant) -> Job:
         return replace(experiment, agents=[entrant]).jobs(may_import=False)[0]
 
-    results, failures = {}, {}
+    results = {}
+    failures = {}
     for store in storage.agent_folders(folder, experiment):
-        entrant, found = store.entrant, store.read("runs", code={})
+        entrant = store.entrant
+        found = store.read("runs", code={})
         if store.is_whole(found):
-            segments, origin = [outcome for outcome, _ in found], found[0][1]
+            segments = [outcome for outcome, _ in found]
+            origin = found[0][1]
             results[entrant.label] = Result(experiment, entrant, segments, origin, partial(job, entrant), folder)
         else:
             failures[entrant.label] = ValueError(f"not finished; go on with `gym-bandits compare --resume {folder}`")

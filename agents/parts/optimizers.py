@@ -17,7 +17,9 @@ from gym_bandits.compiled.lanes import multiply_add
 from gym_bandits.compiled.views import aligned_zeros, fill, flattened
 
 NAMES = {"sgd": "plain ascent", "adam": "Adam", "lazy_adam": "lazy Adam", "rms_prop": "RMSprop"}
-_FIRST_DECAY, _SECOND_DECAY, _RMS_DECAY = 0.9, 0.999, 0.99
+_FIRST_DECAY = 0.9
+_SECOND_DECAY = 0.999
+_RMS_DECAY = 0.99
 _EPSILON = 1e-8
 
 
@@ -51,10 +53,15 @@ class Adam(NamedTuple):
         correction = self.bias_correction[run]
         correction[0] += (1 - _FIRST_DECAY) * (1 - correction[0])
         correction[1] += (1 - _SECOND_DECAY) * (1 - correction[1])
-        parameters, gradient = flattened(function.parameters[run]), function.gradient(run)
-        means, squares, number = flattened(self.mean[run]), flattened(self.square[run]), gradient.dtype.type
+        parameters = flattened(function.parameters[run])
+        gradient = function.gradient(run)
+        means = flattened(self.mean[run])
+        squares = flattened(self.square[run])
+        number = gradient.dtype.type
         root = math.sqrt(correction[1])
-        rate, epsilon, tiny = number(step_size * root / correction[0]), number(self.epsilon * root), number(self.tiny)
+        rate = number(step_size * root / correction[0])
+        epsilon = number(self.epsilon * root)
+        tiny = number(self.tiny)
         for index in range(len(gradient)):
             slope = gradient[index]
             gradient[index] = 0
@@ -90,7 +97,8 @@ class LazyAdam(NamedTuple):
         self.updates[run] = now = self.updates[run] + 1
         root = math.sqrt(1 - _second_decay_over(now))
         for observation in table.visited():
-            squares, slopes = self.square[run, observation], table.slope(observation)
+            squares = self.square[run, observation]
+            slopes = table.slope(observation)
             decay, self.visited_at[run, observation] = _second_decay_over(now - self.visited_at[run, observation]), now
             for output in range(len(slopes)):
                 slope, slopes[output] = slopes[output], 0.0
@@ -113,9 +121,13 @@ class RMSprop(NamedTuple):
         return cls(square, epsilon, _tiny(square))
 
     def ascend(self, run: int, function: Function, step_size: float) -> None:
-        parameters, gradient = flattened(function.parameters[run]), function.gradient(run)
-        squares, number = flattened(self.square[run]), gradient.dtype.type
-        rate, epsilon, tiny = number(step_size), number(self.epsilon), number(self.tiny)
+        parameters = flattened(function.parameters[run])
+        gradient = function.gradient(run)
+        squares = flattened(self.square[run])
+        number = gradient.dtype.type
+        rate = number(step_size)
+        epsilon = number(self.epsilon)
+        tiny = number(self.tiny)
         for index in range(len(gradient)):
             slope = gradient[index]
             gradient[index] = 0

@@ -38,7 +38,8 @@ def plot_landscape(
     budget = None if steps is None and episodes is None else Budget.of(steps, episodes)
     if budget and not agents:
         raise ValueError("paths need an agent to learn, not only an env")
-    runs, ax = checks.integer("runs", runs, 1, 1000), plots.new_axes(ax)
+    runs = checks.integer("runs", runs, 1, 1000)
+    ax = plots.new_axes(ax)
     paths = {str(label): _paths(agent, budget, runs) for label, agent in agents.items()}
     gamma = getattr(next(iter(agents.values()), None), "gamma", 1.0)
     palette = colours.of_agents([_name_of(agent) for agent in agents.values()])
@@ -74,7 +75,8 @@ def _draw_line(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], palette: list[s
     chances = np.linspace(0.001, 0.999, 999)
     values = value(chances)
     ax.plot(chances, values, color="0.15", linewidth=2)
-    best, top = chances[values.argmax()], values.max()
+    best = chances[values.argmax()]
+    top = values.max()
     ax.plot(best, top, "*", color=plots.COLOURS[2], markersize=15, zorder=4)
     ax.annotate(f"{top:.4g} at {best:.2f}", (best, top), (0, 10), textcoords="offset points", ha="center")
     for colour, (label, runs) in zip(palette, paths.items(), strict=True):
@@ -90,7 +92,8 @@ def _draw_line(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], palette: list[s
 
 def _draw_triangle(ax: Any, mdp: FiniteMDP, paths: dict[str, Array], palette: list[str], gamma: float) -> None:
     """An arrow is the way that exact ascent on the preferences moves the policy. Its length is √speed."""
-    dense, sparse = _lattice(40, 1e-6), _lattice(13, 0.25)
+    dense = _lattice(40, 1e-6)
+    sparse = _lattice(13, 0.25)
     values = exact.value(mdp, dense[:, None], gamma)
     if np.ptp(values) > 0:
         filled = ax.tricontourf(*(dense @ _CORNERS).T, values, 14, cmap="YlGnBu", alpha=0.45)

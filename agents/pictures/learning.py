@@ -49,7 +49,8 @@ def plot_learning(
     agent: Agent, steps: int | None = None, *, episodes: int | None = None, observation: Any = None, ax: Any = None
 ) -> Any:
     """Train the agent, and draw its chance of each action at one observation, by default the first start."""
-    budget, agent = Budget.of(steps, episodes), _checked(agent)
+    budget = Budget.of(steps, episodes)
+    agent = _checked(agent)
     if observation is None:
         observation = _first_start(agent)
     if spaces.unbatch(agent.observation_space, observation) is not None:
@@ -78,15 +79,16 @@ def animate_policy(
     ax: Any = None,
 ) -> Gif:
     """Train the agent, and film `plot_policy` as it goes. The GIF is written to `path`, if you give one."""
-    budget, agent, frames = Budget.of(steps, episodes), _checked(agent), checks.integer("frames", frames, 2, 1000)
-    ax, painter = (
-        Figure((6, 4.4), 80, layout="constrained").subplots() if ax is None else plots.axes(ax),
-        Painter(agent.env),
-    )
+    budget = Budget.of(steps, episodes)
+    agent = _checked(agent)
+    frames = checks.integer("frames", frames, 2, 1000)
+    ax = Figure((6, 4.4), 80, layout="constrained").subplots() if ax is None else plots.axes(ax)
+    painter = Painter(agent.env)
     if path is not None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
     clocks, policies, means = trace(agent, budget, frames - 1, lambda: agent.policy_table(learned=True))
-    limits, images = painter.limits(policies), []
+    limits = painter.limits(policies)
+    images = []
     for clock, policy, present_means in zip(clocks, policies, means, strict=True):
         ax.clear()
         painter.draw(ax, policy, limits, present_means).set_title(f"after {clock:,} {budget.unit}")
@@ -102,7 +104,8 @@ def animate_policy(
 
 def trace(agent: Agent, budget: Budget, points: int, read: Any) -> Trace:
     """Train for the budget, calling `read` at the start and at evenly spaced points."""
-    core, clock = agent.env.unwrapped, 0
+    core = agent.env.unwrapped
+    clock = 0
     stops = [0, *budget.readings(points).tolist()]
     seen: list[tuple[Array, Any]] = []
 

@@ -25,11 +25,13 @@ _VALUE_COLOURS = ListedColormap(colormaps["YlGnBu"](np.linspace(0, 0.62, 128))).
 def plot_policy(agent: Any, env: Env | str | None = None, ax: Any = None) -> Any:
     """Draw what an agent has learned, and return the Axes. With `env`, it may be an [observation, action] table."""
     if isinstance(agent, Agent):
-        env, policy = agent.env if env is None else making.as_env(env), agent.policy_table(learned=True)
+        env = agent.env if env is None else making.as_env(env)
+        policy = agent.policy_table(learned=True)
     elif env is None:
         raise ValueError("agent must be an Agent, or else a table of probabilities with its env")
     else:
-        env, policy = making.as_env(env), agent
+        env = making.as_env(env)
+        policy = agent
     policy = table_of(policy, *(getattr(space, "n", 0) for space in (env.observation_space, env.action_space)))
     return Painter(env).draw(plots.new_axes(ax), policy)
 
@@ -38,7 +40,8 @@ class Painter:
     """Draws policies of one env."""
 
     def __init__(self, env: Env) -> None:
-        core, self._mdp = env.unwrapped, None if inspection.why_no_model(env) else exact.model(env)
+        core = env.unwrapped
+        self._mdp = None if inspection.why_no_model(env) else exact.model(env)
         self._moves = moves_of(self._mdp) if self._mdp else None
         self._bandit = core if self._mdp and isinstance(core, BanditEnv) and core.observation_count == 1 else None
 

@@ -35,7 +35,8 @@ class PolicyAgent(KernelAgent):
     ) -> None:
         self.policy = None if policy is None else checks.choice("policy", policy, POLICIES)
         self.features = None if features is None else checks.finite("features", features)
-        self.hidden, self.initial_policy = checks.whole("hidden", hidden, 1, 4096).ravel().tolist(), initial_policy
+        self.hidden = checks.whole("hidden", hidden, 1, 4096).ravel().tolist()
+        self.initial_policy = initial_policy
         super().__init__(env, seed)
         self._settle(policy=self.policy, hidden=self.hidden)
         if initial_policy is not None and not self.gives_probabilities:
@@ -64,7 +65,8 @@ class PolicyAgent(KernelAgent):
         if self.gives_probabilities:
             return super().predict(observation, state, episode_start, deterministic)
         seen, is_batch = self._observations.encode_all(observation)
-        outputs, head = self._policy.function.outputs_for(seen)[0], self._policy.head
+        outputs = self._policy.function.outputs_for(seen)[0]
+        head = self._policy.head
         if checks.flag("deterministic", deterministic):
             actions = head.likeliest(outputs)
         else:
@@ -106,14 +108,18 @@ class PolicyAgent(KernelAgent):
         self, runs: int, hidden: list[int], outputs: int, free: int, adapts: bool = True, **options: Any
     ) -> Network:
         """A linear function is kept in float64, as a table is, and takes its inputs as they are."""
-        is_linear, count = self.policy == "linear", self._observations.count
-        dtype, hidden = (np.float64, []) if is_linear else (np.float32, hidden)
+        is_linear = self.policy == "linear"
+        count = self._observations.count
+        dtype = np.float64 if is_linear else np.float32
+        hidden = [] if is_linear else hidden
         inputs: Indices | Rows
         if count:
             features = (np.zeros((0, 0)) if self.features is None else self.features).astype(dtype)
-            inputs, size = Indices.of(runs, count, features, outputs), features.shape[1] or count
+            inputs = Indices.of(runs, count, features, outputs)
+            size = features.shape[1] or count
         else:
-            inputs, size = Rows.of(runs, self.feature_count, adapts and not is_linear), self.feature_count
+            inputs = Rows.of(runs, self.feature_count, adapts and not is_linear)
+            size = self.feature_count
         has_bias = not (is_linear and count)  # Features are all that there is, as in the book.
         return Network.fresh(runs, inputs, [size, *hidden, outputs], dtype, has_bias=has_bias, free=free, **options)
 
@@ -128,12 +134,12 @@ class PolicyAgent(KernelAgent):
         head = self._head()
         if not isinstance(head, Categorical):
             return np.zeros((1, head.outputs))
-        return initial_preferences(
-            self.initial_policy, self.observation_count if self.policy == "table" else 1, head.outputs
-        )
+        rows = self.observation_count if self.policy == "table" else 1
+        return initial_preferences(self.initial_policy, rows, head.outputs)
 
     def _reader(self) -> Reader:
-        space, count = self.observation_space, spaces.count(self.observation_space)
+        space = self.observation_space
+        count = spaces.count(self.observation_space)
         if self.policy == "linear" and self.features is None and isinstance(core := self.env.unwrapped, KernelEnv):
             self.features = core.usual_features() if space == core.observation_space else None
         if self.policy is None:

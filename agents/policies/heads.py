@@ -212,9 +212,11 @@ def head_for(space: Any) -> Head:
     if isinstance(space, spaces.Discrete):
         return Categorical(int(space.n))
     if isinstance(space, spaces.Box):
-        low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+        low = space.low.ravel().astype(float)
+        high = space.high.ravel().astype(float)
         is_bounded = (low > -1e6) & (high < 1e6) & (low < high)
-        left, right = np.where(is_bounded, low, -1), np.where(is_bounded, high, 1)
+        left = np.where(is_bounded, low, -1)
+        right = np.where(is_bounded, high, 1)
         bounds = bounds_of(space)
         return ClippedGaussian(2 * len(low), len(low), bounds.low, bounds.high, (left + right) / 2, (right - left) / 2)
     counts = space.nvec.ravel() if isinstance(space, spaces.MultiDiscrete) else np.full(math.prod(space.shape), 2)

@@ -23,7 +23,8 @@ class Indices(NamedTuple):
 
     @classmethod
     def of(cls, runs: int, observations: int, features: Array, outputs: int) -> Indices:
-        slots, kept = np.zeros(observations, np.int64), np.zeros((runs, observations, outputs), features.dtype)
+        slots = np.zeros(observations, np.int64)
+        kept = np.zeros((runs, observations, outputs), features.dtype)
         return cls(features, slots, kept, np.zeros((runs, observations), np.int64), np.ones(runs, np.int64))
 
     def write(self, run: int, observation: int, layers: Layers, slot: int) -> None:
@@ -76,7 +77,8 @@ class Rows(NamedTuple):
         return cls(np.zeros(shape), np.zeros(shape), np.ones(shape), np.zeros(runs), np.full(runs, adapts))
 
     def write(self, run: int, observation: Array, layers: Layers, slot: int) -> None:
-        row, bound = layers.level(layers.units, 0, slot, slot + 1)[0], _MOST_DEVIATIONS if self.adapts[run] else np.inf
+        row = layers.level(layers.units, 0, slot, slot + 1)[0]
+        bound = _MOST_DEVIATIONS if self.adapts[run] else np.inf
         for feature in range(len(row)):
             scaled = (observation[feature] - self.mean[run, feature]) * self.scale[run, feature]
             row[feature] = min(max(scaled, -bound), bound)
@@ -99,7 +101,9 @@ class Rows(NamedTuple):
         """Welford's running mean and variance."""
         if self.adapts[run]:
             self.seen[run] += 1
-            share, mean, variance = 1 / self.seen[run], self.mean[run], self.variance[run]
+            share = 1 / self.seen[run]
+            mean = self.mean[run]
+            variance = self.variance[run]
             for feature in range(len(mean)):
                 departure = observation[feature] - mean[feature]
                 mean[feature] += share * departure

@@ -45,9 +45,11 @@ class Layers(NamedTuple):
         parameters = _starts([*np.ravel(counts), 0]).reshape(-1, 2)
         widths = [0 if is_one_hot else sizes[0], *sizes[1:]]
         checks.fits("the network's batch size × its units", slots, sum(widths), most=_MOST_UNITS)
-        units, panel = _starts([slots * width for width in widths]), aligned_zeros((max(slots, *widths), LANES), dtype)
+        units = _starts([slots * width for width in widths])
+        panel = aligned_zeros((max(slots, *widths), LANES), dtype)
         room = (aligned_zeros((units[-1],), dtype) for _ in range(2))
-        starts, indices = np.c_[parameters, units[:-1]], np.zeros(slots, np.int64)
+        starts = np.c_[parameters, units[:-1]]
+        indices = np.zeros(slots, np.int64)
         return cls(np.array(sizes), starts, next(room), next(room), indices, panel, is_one_hot, is_relu, has_bias, free)
 
     @property
@@ -58,7 +60,8 @@ class Layers(NamedTuple):
         """From Python: views of each layer's weights, as [..., input, output], and of its biases."""
         views = []
         for layer, (inputs, outputs) in enumerate(pairwise(self.sizes)):
-            connected, (weights, biases) = self.connected(layer), self.starts[layer, :2]
+            connected = self.connected(layer)
+            (weights, biases) = self.starts[layer, :2]
             shape = (connected, inputs) if self.is_narrow(layer) else (inputs, connected)
             block = flat[..., weights : weights + inputs * connected].reshape(*flat.shape[:-1], *shape)
             views.append(
@@ -70,8 +73,10 @@ class Layers(NamedTuple):
     def forward(self, parameters: Array, first: int, stop: int) -> None:
         """Compute every level of these slots from their inputs."""
         for layer in range(len(self.sizes) - 1):
-            weights, biases = self.weights(parameters, layer), self.biases(parameters, layer)
-            inputs, outputs = self.level(self.units, layer, first, stop), self.level(self.units, layer + 1, first, stop)
+            weights = self.weights(parameters, layer)
+            biases = self.biases(parameters, layer)
+            inputs = self.level(self.units, layer, first, stop)
+            outputs = self.level(self.units, layer + 1, first, stop)
             for slot in range(len(outputs)):
                 for unit in range(len(biases)):
                     outputs[slot, unit] = biases[unit]
@@ -91,8 +96,10 @@ class Layers(NamedTuple):
     def backward(self, parameters: Array, gradient: Array, slots: int) -> None:
         """From the last level's slopes, add to the parameters' gradient. All slopes go back to 0."""
         for layer in range(len(self.sizes) - 2, -1, -1):
-            weights, weight_gradient = self.weights(parameters, layer), self.weights(gradient, layer)
-            inputs, slopes = self.level(self.units, layer, 0, slots), self.level(self.slopes, layer + 1, 0, slots)
+            weights = self.weights(parameters, layer)
+            weight_gradient = self.weights(gradient, layer)
+            inputs = self.level(self.units, layer, 0, slots)
+            slopes = self.level(self.slopes, layer + 1, 0, slots)
             bias_gradient = self.biases(gradient, layer)
             for slot in range(slots):
                 for unit in range(0 if self.has_bias else self.connected(layer), len(bias_gradient)):
@@ -141,7 +148,8 @@ class Layers(NamedTuple):
         return self.level(room, len(self.sizes) - 1, slot, slot + 1)[0]  # type: ignore[no-any-return]
 
     def weights(self, flat: Array, layer: int) -> Array:
-        inputs, outputs = self.sizes[layer], self.connected(layer)
+        inputs = self.sizes[layer]
+        outputs = self.connected(layer)
         rows, columns = (outputs, inputs) if self.is_narrow(layer) else (inputs, outputs)
         return matrix(flat, self.starts[layer, 0], rows, columns)
 

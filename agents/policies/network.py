@@ -64,7 +64,8 @@ class Network(NamedTuple):
         return slot
 
     def forward(self, run: int) -> None:
-        loaded, computed = self.scratch_slots[0], self.scratch_slots[1]
+        loaded = self.scratch_slots[0]
+        computed = self.scratch_slots[1]
         if computed < loaded:
             self.layers.forward(self.parameters[run], computed, loaded)
             self.scratch_slots[1] = loaded
@@ -87,7 +88,8 @@ class Network(NamedTuple):
         self.scratch_slots[0] = self.scratch_slots[1] = 0
 
     def move(self, run: int, step_size: float) -> None:
-        parameters, gradient = self.parameters[run], self.gradient(run)
+        parameters = self.parameters[run]
+        gradient = self.gradient(run)
         for index in range(len(gradient)):
             parameters[index] += step_size * gradient[index]
             gradient[index] = 0

@@ -103,7 +103,8 @@ class Policy(NamedTuple):
 
     def distribution(self, run: int, row: int, outputs: Array) -> Array:
         row &= _MOST_KNOWN - 1
-        known, distribution = self.scratch_known[run, row, 0], self.scratch_known[run, row, 1]
+        known = self.scratch_known[run, row, 0]
+        distribution = self.scratch_known[run, row, 1]
         has_changed = False
         for output in range(len(outputs)):
             has_changed |= known[output] != outputs[output]

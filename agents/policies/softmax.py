@@ -14,7 +14,8 @@ from gym_bandits.streams import Streams
 @inline
 def softmax(preferences: Array, policy: Array) -> None:
     """π(a) = exp H(a) / Σ exp H, written into `policy`."""
-    top, count = np.float64(preferences[0]), len(policy)
+    top = np.float64(preferences[0])
+    count = len(policy)
     for action in range(1, count):
         top = max(top, preferences[action])
     whole = count - count % 4
@@ -42,16 +43,19 @@ def choose(policy: Array, uniform: float) -> int:
 
 @inline
 def first_best(scores: Array) -> int:
-    best, top = 0, scores[0]
+    best = 0
+    top = scores[0]
     for action in range(1, len(scores)):
-        best, top = action if scores[action] > top else best, max(top, scores[action])
+        best = action if scores[action] > top else best
+        top = max(top, scores[action])
     return best
 
 
 @inline
 def choose_best(scores: Array, random: Streams, run: int) -> int:
     """The action with the highest score. Ties break at random."""
-    best, ties = first_best(scores), 0
+    best = first_best(scores)
+    ties = 0
     top = scores[best]
     for action in range(len(scores)):
         ties += scores[action] == top

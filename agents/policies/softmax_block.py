@@ -31,7 +31,8 @@ class SoftmaxBlock(NamedTuple):
             self.normalise_at(preferences, run)
 
     def normalise_at(self, preferences: Array, place: Place) -> None:
-        top, total = read(preferences[0], place), 0.0
+        top = read(preferences[0], place)
+        total = 0.0
         for arm in range(1, len(preferences)):
             top = maximum(top, read(preferences[arm], place))
         for arm in range(len(preferences)):
@@ -54,7 +55,8 @@ class SoftmaxBlock(NamedTuple):
             actions[run] = np.int32(self.scratch_draws[run])
 
     def choose_at(self, place: Place) -> None:
-        left, passed = read(self.scratch_draws, place) / read(self.scratch_scale, place), 0.0
+        left = read(self.scratch_draws, place) / read(self.scratch_scale, place)
+        passed = 0.0
         for arm in range(len(self.scratch_weights) - 1):
             left -= read(self.scratch_weights[arm], place)
             passed += left >= 0

@@ -21,7 +21,8 @@ class Table(NamedTuple):
 
     @classmethod
     def fresh(cls, runs: int, first: Array) -> Table:
-        is_visited, visited = np.zeros(len(first), np.uint8), np.zeros(len(first) + 1, np.uint32)
+        is_visited = np.zeros(len(first), np.uint8)
+        visited = np.zeros(len(first) + 1, np.uint32)
         width = (0,) * first.shape[1] if first.shape[1] <= 10 else ()
         parameters = np.broadcast_to(first, (runs, *first.shape)).copy()
         return cls(parameters, np.zeros(first.shape), is_visited, visited, np.zeros(1, np.uint32), width)

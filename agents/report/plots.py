@@ -16,7 +16,8 @@ from agents.report import colours
 from gym_bandits.checks import Array
 
 COLOURS = colours.distinct(7)  # For the parts of a picture.
-_DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^vDPX"
+_DASHES = ("-", "--", "-.", ":")
+_MARKERS = "os^vDPX"
 
 
 class Line(NamedTuple):
@@ -110,14 +111,16 @@ def draw(ax: Any, panel: Panel | Ranking | Spread, legend: bool = False) -> Any:
 
 
 def study_panel(studies: Sequence[Study], xlabel: str, ylabel: str) -> Panel:
-    values, lines = [x for study in studies for xs, _ in study.lines.values() for x in xs], []
+    values = [x for study in studies for xs, _ in study.lines.values() for x in xs]
+    lines = []
     numeric = all(isinstance(x, int | float) and not isinstance(x, bool) for x in values)
     for study in studies:
         for place, (label, (xs, estimates)) in enumerate(study.lines.items()):
             order = np.argsort(xs) if numeric else np.arange(len(xs))
             x = np.array(xs if numeric else [plain(str(x)) for x in xs])[order]
             mean, low, high = np.array(estimates)[order].T
-            marker, dashes = _MARKERS[place % len(_MARKERS)], _DASHES[place % len(_DASHES)]
+            marker = _MARKERS[place % len(_MARKERS)]
+            dashes = _DASHES[place % len(_DASHES)]
             lines.append(Line(label, study.colour, x, mean, (low, high), marker=marker, dashes=dashes))
     return Panel(lines, xlabel, ylabel, is_log_x=numeric and min(values, default=0) > 0)
 
@@ -136,12 +139,14 @@ def grid_png(
 
 
 def estimators_png(rows: list[dict[str, Any]], title: str) -> bytes:
-    figure, places = Figure((10, 5), layout="constrained"), np.arange(len(rows))
+    figure = Figure((10, 5), layout="constrained")
+    places = np.arange(len(rows))
     variance, bias = figure.subplots(1, 2, sharey=True)
     column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     variance.barh(places, column["variance"], color=COLOURS[5], label="exact")
     bias.barh(places, column["bias"], color=COLOURS[5])
-    sampled, high = column["sampled_variance"], column["sampled_variance_high"]
+    sampled = column["sampled_variance"]
+    high = column["sampled_variance_high"]
     variance.errorbar(sampled, places, xerr=high - sampled, fmt="o", color="black", markersize=4, label="sampled")
     bias.plot(column["sampled_bias"], places, "o", color="black", markersize=4)
     bias.plot(column["sampling_noise"], places, "|", color=COLOURS[1], markersize=12, label="sampling noise")
@@ -201,14 +206,16 @@ def _draw_ranking(ax: Any, ranking: Ranking) -> Any:
 def _draw_spread(ax: Any, spread: Spread) -> Any:
     """A histogram for each row, on shared bins, with the share of its runs written on the tallest bars."""
     finite = [row.values[np.isfinite(row.values)] for row in spread.rows]
-    pooled, labels = np.concatenate(finite), []
+    pooled = np.concatenate(finite)
+    labels = []
     low, high = (pooled.min(), pooled.max()) if pooled.size else (0.0, 0.0)
     margin = (
         0 if high - low > 1e-9 * max(-low, high) else max(0.5, 1e-6 * abs(low))
     )  # Around scores that are all alike.
     edges = np.linspace(low - margin, high + margin, 41)
     for place, (row, values) in enumerate(zip(spread.rows, finite, strict=True)):
-        colour, shares = row.colour, np.histogram(values, edges)[0] / len(row.values)
+        colour = row.colour
+        shares = np.histogram(values, edges)[0] / len(row.values)
         # A bar with any run in it stays visible, however few they are.
         heights = np.where(shares > 0, np.maximum(0.7 * shares / (shares.max() or 1), 0.02), 0)
         ax.stairs(heights - place, edges, baseline=-place, fill=True, color=colour, alpha=0.75)

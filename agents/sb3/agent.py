@@ -48,8 +48,10 @@ class SB3Agent(SB3Policy):
     ) -> None:
         super().__init__(env, seed)
         self._class = settings.algorithm_class(algorithm)
-        self.algorithm, self._is_off_policy = name_of(self._class), issubclass(self._class, OffPolicyAlgorithm)
-        self._settings, self._initial_policy = self.with_code(hyperparameters, may_import=True), initial_policy
+        self.algorithm = name_of(self._class)
+        self._is_off_policy = issubclass(self._class, OffPolicyAlgorithm)
+        self._settings = self.with_code(hyperparameters, may_import=True)
+        self._initial_policy = initial_policy
         self._callback: Any = None
         self._settle(algorithm=self.algorithm)
         if initial_policy is not None and (
@@ -152,7 +154,8 @@ class SB3Agent(SB3Policy):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state({"Agent": state["Agent"]})
-        self.model.num_timesteps, self._env_position = self.num_timesteps, ""
+        self.model.num_timesteps = self.num_timesteps
+        self._env_position = ""
         self._seed_from_progress()
 
     def _seed_from_progress(self) -> None:
@@ -177,7 +180,8 @@ class SB3Agent(SB3Policy):
         except (AssertionError, TypeError, RuntimeError, AttributeError) as error:
             raise ValueError(f"SB3's {self.algorithm} refuses these settings or spaces: {error}") from error
         envs._reset_seeds()  # The first reset takes the agent's own seed.
-        self._collector, self._overrides = collector_for(self.model), Overrides(self.model)
+        self._collector = collector_for(self.model)
+        self._overrides = Overrides(self.model)
         # Without a logger, SB3 leaves a folder in the temp directory.
         self.model.set_logger(Logger(None, [HumanOutputFormat(sys.stdout)] if self.model.verbose else []))
         if hasattr(self.model, "exploration_rate"):
@@ -209,8 +213,11 @@ class SB3Agent(SB3Policy):
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         self._require_schedules()
-        model, bridge, collector = self.model, self._bridge, self._collector
-        last_episode, cuts_rollouts = self.num_episodes + budget.amount, self._gives_way(budget)
+        model = self.model
+        bridge = self._bridge
+        collector = self._collector
+        last_episode = self.num_episodes + budget.amount
+        cuts_rollouts = self._gives_way(budget)
         spent = began = 0
 
         def report() -> bool:
@@ -241,7 +248,9 @@ class SB3Agent(SB3Policy):
         if not self._env_is_as_left():
             collector.abandon_episode()
             bridge.next_seed = self._seed_env()
-        bridge.before_step, bridge.unreported, bridge.limit = before_step, None, budget.episode_limit(self.env)
+        bridge.before_step = before_step
+        bridge.unreported = None
+        bridge.limit = budget.episode_limit(self.env)
         steps = 2**62 if budget.in_episodes else budget.amount
         logging = {} if model.verbose else {"log_interval": None}
         with generators.installed(self._generators), one_thread(), self._overrides.applied(overrides):

@@ -24,7 +24,8 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        seen, actions = env.observation_space, env.action_space
+        seen = env.observation_space
+        actions = env.action_space
         spaces.require_flattenable(seen, "SB3")
         if isinstance(seen, Discrete):
             self.observation_space = Discrete(seen.n)
@@ -35,7 +36,8 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
         if isinstance(actions, Discrete | MultiDiscrete):
             self.action_space = Discrete(actions.n) if isinstance(actions, Discrete) else MultiDiscrete(actions.nvec)
         self.next_seed: int | None = None
-        self.limit, self._age = 2**62, 0
+        self.limit = 2**62
+        self._age = 0
         self.before_step: Callable[[], None] | None = None
         self.unreported: tuple[float, bool, bool, dict[str, Any]] | None = None
 
@@ -52,7 +54,8 @@ class Bridge(gym.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation = stepping.reset(self.env, checks.given(seed, self.next_seed))
-        self.next_seed, self._age = None, 0
+        self.next_seed = None
+        self._age = 0
         self._show(observation, "reset")
         return self._shown, {}
 

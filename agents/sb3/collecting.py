@@ -157,7 +157,8 @@ class Transitions(Collector):
         if not result.continue_training:  # As for `Rollouts`.
             self.abandon_episode()
             return result
-        steps, self._began = self._played[0] - self._began[0], self._played
+        steps = self._played[0] - self._began[0]
+        self._began = self._played
         return result._replace(episode_timesteps=steps if unit else train_freq.frequency)
 
 

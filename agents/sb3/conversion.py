@@ -29,7 +29,8 @@ def twin_like(model: Any, cls: Any, env: Env | str, seed: int | None) -> Any:
     statistics = None
     if isinstance(model, SB3Agent):
         model, statistics = model.model, normalisers.of_agent(model)
-    arguments, env = _arguments_of(model, cls), making.as_env(env)
+    arguments = _arguments_of(model, cls)
+    env = making.as_env(env)
     require_fit(model, env)
     if isinstance(model.observation_space, gym.spaces.Dict):
         env = spaces.with_keys_as(env, [spaces.describe(model.observation_space), None])

@@ -41,7 +41,8 @@ class Overrides:
         for name in self._values:
             del attributes[name]
         attributes.update(self._hidden)
-        self._hidden, self._values = {}, {}
+        self._hidden = {}
+        self._values = {}
 
     def _save(self, *arguments: Any, **keywords: Any) -> None:
         with self.suspended():

@@ -11,7 +11,8 @@ from gym_bandits.checks import Array
 def take(buffer: Any, twin: Any) -> None:
     held = buffer.size() * buffer.n_envs
     twin.kernel = twin._with_room(twin.kernel, held)
-    replay, space = twin.kernel.replay, buffer.observation_space
+    replay = twin.kernel.replay
+    space = buffer.observation_space
     for own, theirs in ((replay.observation, buffer.observations), (replay.next_observation, buffer.next_observations)):
         own[0, :held] = _steps(theirs)[:held, 0] if isinstance(space, spaces.Discrete) else _rows(space, theirs, held)
     replay.action[0, :held] = _steps(buffer.actions)[:held, 0]
@@ -21,7 +22,8 @@ def take(buffer: Any, twin: Any) -> None:
 
 
 def give(buffer: Any, twin: Any) -> None:
-    replay, space = twin.kernel.replay, buffer.observation_space
+    replay = twin.kernel.replay
+    space = buffer.observation_space
     held = replay.held(0)
     for own, theirs in ((replay.observation, buffer.observations), (replay.next_observation, buffer.next_observations)):
         if isinstance(space, spaces.Discrete):

@@ -46,7 +46,8 @@ _CHECKED = {name for algorithm in SB3_NAMES for name in defaults(algorithm_class
 
 def for_sb3(cls: Any, settings: dict[str, Any]) -> dict[str, Any]:
     """SB3 takes a NaN or a negative rate without a word, so each value is checked against the kind of its default."""
-    known, algorithm = defaults(cls), name_of(cls)
+    known = defaults(cls)
+    algorithm = name_of(cls)
     for name in settings:
         checks.choice(f"argument of {algorithm}", name, [*known, "initial_policy", "seed"])
     return {name: _checked(name, value, known[name]) for name, value in settings.items()}

@@ -35,7 +35,8 @@ class SB3Policy(Agent):
         return is_readable and isinstance(self.action_space, gym.spaces.Discrete)
 
     def action_probabilities(self, observation: Any) -> Array:
-        learned, epsilon = self.learned_probabilities(observation), getattr(self.model, "exploration_rate", 0.0)
+        learned = self.learned_probabilities(observation)
+        epsilon = getattr(self.model, "exploration_rate", 0.0)
         return np.asarray((1 - epsilon) * learned + epsilon / learned.shape[-1])
 
     def learned_probabilities(self, observation: Any) -> Array:
@@ -74,7 +75,8 @@ class SB3Policy(Agent):
             return super().player(env, rng, deterministic)
         if not env.has_wrapper_attr("action_masks"):
             raise ValueError(f"{type(self.model).__name__} acts under masks, but this env has no action_masks method")
-        double, masks = copy.copy(self), env.get_wrapper_attr("action_masks")
+        double = copy.copy(self)
+        masks = env.get_wrapper_attr("action_masks")
         double._predict_rng = rng
         return lambda seen: double.predict(seen, deterministic=deterministic, action_masks=masks())[0][()]
 
@@ -83,7 +85,8 @@ class SB3Policy(Agent):
         return not all(part.abs().max() < MOST_WEIGHT for part in self.model.policy.parameters())
 
     def _seen(self, observation: Any) -> Any:
-        observation, normaliser = self._bridge.convert(observation), self.model.get_vec_normalize_env()
+        observation = self._bridge.convert(observation)
+        normaliser = self.model.get_vec_normalize_env()
         return normaliser.normalize_obs(observation) if normaliser else observation
 
 
@@ -92,10 +95,12 @@ class Borrowed(SB3Policy):
 
     def __init__(self, env: Env, model: Any) -> None:
         super().__init__(env, seed=0)
-        self.model, self._bridge = model, Bridge(env)
+        self.model = model
+        self._bridge = Bridge(env)
         require_no_memory(type(model))
         require_fit(model, env)
-        self.num_timesteps, self._statistics = model.num_timesteps, statistics_of(model)
+        self.num_timesteps = model.num_timesteps
+        self._statistics = statistics_of(model)
 
     def _learn(self, budget: Budget, on_step: OnStep | None) -> None:
         raise ValueError("train this model with its own learn")

@@ -53,20 +53,7 @@ class Twin(PolicyAgent):
     ) -> None:
         if isinstance(env, str) and env in ("MlpPolicy", "MultiInputPolicy", "CnnPolicy"):
             raise ValueError(f"a twin takes the env first and needs no {env!r}: {type(self).__name__}(env, ...)")
-        if not isinstance(policy_kwargs, dict | None):
-            raise ValueError(f"policy_kwargs must be a dict, not {policy_kwargs!r}")
-        given = {key: getattr(value, "__name__", value) for key, value in (policy_kwargs or {}).items()}
-        if given.get("optimizer_class") == "Adam" and self.algorithm != "a2c":  # It is what they use anyway.
-            del given["optimizer_class"]
-        rest = {name: value for name, value in (others | given).items() if name not in self.POLICY_DEFAULTS}
-        for name, value in rest.items():
-            usual = (self.FIXED | self.FIXED_POLICY).get(name, ...)
-            if not (value in ("auto", "cpu") if name == "device" else repr(value or None) == repr(usual or None)):
-                raise self._unimplemented(f"{name}={value!r}")
-        self._network = self.POLICY_DEFAULTS | given
-        self._network["activation_fn"] = str(self._network["activation_fn"]).rpartition(":")[2]
-        if self._network["activation_fn"] not in ("Tanh", "ReLU"):
-            raise self._unimplemented(f"activation_fn={self._network['activation_fn']}")
+        given = self._read_network(policy_kwargs, others)
         if callable(env):
             self.make_env = partial(making.make_env, env, {})
             env = self.make_env()
@@ -78,7 +65,10 @@ class Twin(PolicyAgent):
             raise ValueError("n_envs must be 1 on a drifting bandit, since its copies would drift apart")
         if _has_image(self.observation_space):
             raise self._unimplemented("image observations")
-        self._widths("pi"), self._widths("vf"), self._optimizer_option("eps", 1.0)
+        # Reading these checks them.
+        self._widths("pi")
+        self._widths("vf")
+        self._optimizer_option("eps", 1.0)
 
     @classmethod
     def accepted_arguments(cls) -> list[str]:
@@ -123,6 +113,28 @@ class Twin(PolicyAgent):
     @cached_property
     def _vector_loop(self) -> VectorLoop:
         return VectorLoop(self)
+
+    def _read_network(self, policy_kwargs: dict[str, Any] | None, others: dict[str, Any]) -> dict[str, Any]:
+        """Refuse whatever differs from SB3's default and is not implemented. Gives `policy_kwargs` as plain data."""
+        if not isinstance(policy_kwargs, dict | None):
+            raise ValueError(f"policy_kwargs must be a dict, not {policy_kwargs!r}")
+        given = {key: getattr(value, "__name__", value) for key, value in (policy_kwargs or {}).items()}
+        if given.get("optimizer_class") == "Adam" and self.algorithm != "a2c":  # It is what they use anyway.
+            del given["optimizer_class"]
+        for name, value in (others | given).items():
+            if name not in self.POLICY_DEFAULTS and not self._is_usual(name, value):
+                raise self._unimplemented(f"{name}={value!r}")
+        self._network = self.POLICY_DEFAULTS | given
+        self._network["activation_fn"] = str(self._network["activation_fn"]).rpartition(":")[2]
+        if self._network["activation_fn"] not in ("Tanh", "ReLU"):
+            raise self._unimplemented(f"activation_fn={self._network['activation_fn']}")
+        return given
+
+    def _is_usual(self, name: str, value: Any) -> bool:
+        if name == "device":
+            return value in ("auto", "cpu")
+        usual = (self.FIXED | self.FIXED_POLICY).get(name, ...)
+        return repr(value or None) == repr(usual or None)
 
     def _gives_way(self, argument: str, budget: Budget) -> bool:
         played = int(self._step.steps[0])

@@ -35,7 +35,8 @@ def _orthonormalise(matrices: Array) -> None:
         for place in range(len(rows)):
             row = rows[place]
             for earlier in range(place + 1):
-                other, dot = rows[earlier], 0.0
+                other = rows[earlier]
+                dot = 0.0
                 for column in range(len(row)):
                     dot = reorderable_add(dot, row[column] * other[column])
                 if earlier < place:

@@ -12,51 +12,32 @@ from gym_bandits.checks import Array
 from gym_bandits.compiled.arithmetic import compiled_as
 
 
-class _Address(NamedTuple):
-    address: int  # Compiled code cannot hold the function itself.
+class _Addresses(NamedTuple):
+    addresses: Array  # Compiled code cannot hold the functions themselves.
 
 
-class Callback(_Address):
-    """A field of a kernel. It keeps its function alive, and a copy of it calls a copy of that function.
+class Callback(_Addresses):
+    """A field of a kernel. It keeps its functions alive, and a copy of it calls copies of them.
 
-    The function takes no arguments. It shares arrays with the kernel, and reads and writes those.
+    A function takes no arguments. It shares arrays with the kernel, and reads and writes those.
     """
 
-    function: Callable[[], None]
+    functions: tuple[Callable[[], None], ...]
 
     @classmethod
-    def of(cls, function: Callable[[], None]) -> Callback:
-        callback = cls(id(function))
-        callback.function = function
+    def of(cls, *functions: Callable[[], None]) -> Callback:
+        callback = cls(np.array([id(function) for function in functions], np.int64))
+        callback.functions = functions
         return callback
 
-    def call(self) -> None:
-        _call_python(self.address)
+    def call(self, which: int = 0) -> None:
+        _call_python(self.addresses[which])
+
+    def stored(self) -> dict[str, Array]:
+        return {}
 
     def __reduce__(self) -> Any:
-        return Callback.of, (self.function,)
-
-
-class _Addresses(NamedTuple):
-    addresses: Array
-
-
-class Callbacks(_Addresses):
-    """As `Callback`, with a function for each row."""
-
-    functions: list[Callable[[], None]]
-
-    @classmethod
-    def of(cls, functions: list[Callable[[], None]]) -> Callbacks:
-        callbacks = cls(np.array([id(function) for function in functions], np.int64))
-        callbacks.functions = functions
-        return callbacks
-
-    def call(self, row: int) -> None:
-        _call_python(self.addresses[row])
-
-    def __reduce__(self) -> Any:
-        return Callbacks.of, (self.functions,)
+        return Callback.of, self.functions
 
 
 def _call(typing: Any, address: Any) -> Any:

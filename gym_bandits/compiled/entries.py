@@ -103,7 +103,8 @@ def outlined[Function: Callable[..., Any]](function: Function) -> Function:
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             convention = with_whole_kernels(context).call_conv
-            returned, given = compiled.signature.return_type, compiled.signature.args
+            returned = compiled.signature.return_type
+            given = compiled.signature.args
             callee = cgutils.get_or_insert_function(
                 builder.module, convention.get_function_type(returned, given), symbol
             )

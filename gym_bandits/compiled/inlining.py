@@ -85,7 +85,8 @@ class _KernelMethods(AttributeTemplate):  # type: ignore[misc]
     key = types.BaseNamedTuple
 
     def generic_resolve(self, owner: Any, name: str) -> Any:
-        stack, method = self.context.callstack, getattr(owner.instance_class, name, None)
+        stack = self.context.callstack
+        method = getattr(owner.instance_class, name, None)
         if len(stack) and stack[0].func_id.func in _kernel_code and inspect.isfunction(method):
             return types.BoundFunction(_template(method), owner)
         return None
@@ -179,7 +180,8 @@ def _compile(function: Any, argument_types: tuple[Any, ...], target: Any) -> Any
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = flags.nrt = True
     flags.error_model = "numpy"
-    typing, library = cpu_target.typing_context, _Unoptimised(target.codegen(), function.__qualname__)
+    typing = cpu_target.typing_context
+    library = _Unoptimised(target.codegen(), function.__qualname__)
     return compiler.compile_extra(typing, target, function, argument_types, None, flags, {}, library, KernelCompiler)
 
 

@@ -52,7 +52,8 @@ class _Lower(lowering.Lower):  # type: ignore[misc]
         own = self.context
         self.context = with_whole_kernels(own) if self.flags.no_cpython_wrapper else own
         super().setup_function(descriptor)
-        self._convention, self.context = self.context.call_conv, own
+        self._convention = self.context.call_conv
+        self.context = own
 
     def extract_function_arguments(self) -> Any:
         self.fnargs = self._convention.decode_arguments(self.builder, self.fndesc.argtypes, self.function)

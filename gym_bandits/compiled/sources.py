@@ -156,7 +156,8 @@ def short_digest(content: str | bytes) -> str:
 
 def _lookups_of(function: Any) -> list[tuple[Any, str, Lookup]]:
     """Each global and enclosed variable that it uses, and each `module.name`: its owner, its name and its lookup."""
-    code, scope = function.__code__, function.__globals__
+    code = function.__code__
+    scope = function.__globals__
     found: list[tuple[Any, str, Lookup]] = [(scope, name, partial(scope.get, name)) for name in _loaded_in(code)]
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         found.append((cell, name, partial(getattr, cell, "cell_contents")))

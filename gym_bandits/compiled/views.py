@@ -18,7 +18,8 @@ def _matrix(typing: Any, flat: Any, start: Any, rows: Any, columns: Any) -> Any:
         source = context.make_array(flat)(context, builder, values[0])
         view = context.make_array(signature.return_type)(context, builder)
         size = context.get_constant(types.intp, flat.dtype.bitwidth // 8)
-        data, strides = builder.gep(source.data, [values[1]]), [builder.mul(values[3], size), size]
+        data = builder.gep(source.data, [values[1]])
+        strides = [builder.mul(values[3], size), size]
         populate_array(view, data, values[2:], strides, size, meminfo=None)
         return view._getvalue()
 
@@ -65,7 +66,8 @@ def head(array: Array, count: int) -> Array:
 @inline
 def copy(source: Array, target: Array) -> None:
     """Between contiguous arrays of one size. `target[:] = source` would check, and might allocate."""
-    values, places = flattened(source), flattened(target)
+    values = flattened(source)
+    places = flattened(target)
     for index in range(len(places)):
         places[index] = values[index]
 
@@ -79,7 +81,8 @@ def fill(target: Array, value: float) -> None:
 
 def aligned_zeros(shape: int | tuple[int, ...], dtype: Any = np.float64) -> Array:
     """Starting on a cache line, so that no lanes straddle two."""
-    size, item = shape if isinstance(shape, int) else math.prod(shape), np.dtype(dtype).itemsize
+    size = shape if isinstance(shape, int) else math.prod(shape)
+    item = np.dtype(dtype).itemsize
     room = np.zeros(size + 64 // item, dtype)
     start = -room.ctypes.data % 64 // item
     return room[start : start + size].reshape(shape)

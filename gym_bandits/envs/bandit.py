@@ -32,7 +32,8 @@ class BanditKernel(NamedTuple):
     def step(self, run: int, action: int) -> tuple[int, float, bool, float]:
         context = self.present(run)
         mean = self.means[run, context, action]
-        reward, regret = self.pay(run, mean), self.best[run, context] - mean
+        reward = self.pay(run, mean)
+        regret = self.best[run, context] - mean
         self.move(run)
         return context, reward, True, regret
 
@@ -53,7 +54,8 @@ class BernoulliKernel(BanditKernel):
 
 class DriftingKernel(BanditKernel):
     def move(self, run: int) -> None:
-        means, best = self.means[run, 0], -np.inf
+        means = self.means[run, 0]
+        best = -np.inf
         for arm in range(len(means)):
             means[arm] += self.drift * self.random.normal(run)
             best = max(best, means[arm])
@@ -87,8 +89,10 @@ class BanditEnv(KernelEnv):
         drift: float = 0.0,
         bernoulli: bool = False,
     ) -> None:
-        self._mean, self._spread = checks.number("mean", mean), checks.number("spread", spread, 0)
-        self._noise, self.drift = checks.number("noise", noise, 0), checks.number("drift", drift, 0)
+        self._mean = checks.number("mean", mean)
+        self._spread = checks.number("spread", spread, 0)
+        self._noise = checks.number("noise", noise, 0)
+        self.drift = checks.number("drift", drift, 0)
         self.bernoulli = bernoulli
         self.problem = checks.whole("problem", problem, 0, 2**53)
         self._given = None
@@ -127,11 +131,15 @@ class BanditEnv(KernelEnv):
         """The bandit as it stands, as an MDP of one step."""
         means = self._present_means()
         context, arm = np.indices(means.shape).reshape(2, -1)
-        chance, reward = np.ones(means.size), means.ravel()
+        chance = np.ones(means.size)
+        reward = means.ravel()
         if self.bernoulli:
-            chance, reward = np.r_[reward, 1 - reward], np.repeat([1.0, 0.0], means.size)
-            context, arm = np.tile(context, 2), np.tile(arm, 2)
-        start, noise = np.full(len(means), 1 / len(means)), 0.0 if self.bernoulli else self._noise
+            chance = np.r_[reward, 1 - reward]
+            reward = np.repeat([1.0, 0.0], means.size)
+            context = np.tile(context, 2)
+            arm = np.tile(arm, 2)
+        start = np.full(len(means), 1 / len(means))
+        noise = 0.0 if self.bernoulli else self._noise
         return FiniteMDP(context, arm, chance, context, reward, np.ones(len(arm)), noise, start, limit=1)
 
     def draw(self, kernel: BanditKernel, run: int, mode: str) -> Any:

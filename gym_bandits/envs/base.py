@@ -44,7 +44,8 @@ class KernelEnv(gym.Env[Any, Any], ABC):
             raise ValueError(f"a kernel's Box of actions must be of float32 or float64, not {actions.dtype}")
         self.kernel: Any = None
         self._seen = self.blank_observations(1)
-        self._start_episode, self._step_once = Repeated(start_episode), Repeated(_step)
+        self._start_episode = Repeated(start_episode)
+        self._step_once = Repeated(_step)
         self._last_action, self._has_ended = -1, False  # For `draw`. In the kernel they would slow every step.
         self._keyed_by: np.random.Generator | None = None
 
@@ -67,7 +68,8 @@ class KernelEnv(gym.Env[Any, Any], ABC):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if self._keyed_by is not self.np_random:
-            self._keyed_by, self._last_action = self.np_random, -1
+            self._keyed_by = self.np_random
+            self._last_action = -1
             key = self.np_random.integers(2**63) if seed is None else seed % 2**64
             self.kernel = self.make_kernel(Streams.seeded(key, Role.ENV))
             if not hasattr(self.kernel, "random"):
@@ -84,7 +86,8 @@ class KernelEnv(gym.Env[Any, Any], ABC):
         else:
             [action] = self.action_rows("action", action, 1)
         reward, terminated, regret = self._step_once(self.kernel, action, self._seen)
-        self._last_action, self._has_ended = action, terminated
+        self._last_action = action
+        self._has_ended = terminated
         return self.shown(self._seen), reward, terminated, False, pull_info(regret) if self.is_bandit else {}
 
     def render(self) -> Any:

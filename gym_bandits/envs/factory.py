@@ -47,5 +47,6 @@ def _sets_a_limit(caller: FrameType) -> bool:
     """Whether the calling `gym.make` has a time limit to apply. It tells an entry point so in no other way."""
     if caller.f_code is not gym.make.__code__:
         return False
-    given, spec = caller.f_locals["max_episode_steps"], caller.f_locals["env_spec"]
+    given = caller.f_locals["max_episode_steps"]
+    spec = caller.f_locals["env_spec"]
     return given is not None or spec.max_episode_steps is not None

@@ -23,8 +23,12 @@ CELLS = {
     "⇈": ("wind of 2", (236, 214, 140)),
     "⇄": ("left and right are swapped", (236, 214, 140)),
 }
-_AGENT, _FREE, _BAR, _INK = (213, 94, 0), (232, 232, 232), (0, 114, 178), (40, 40, 40)
-_LEAST_WIDTH, _LINE = 320, 20
+_AGENT = (213, 94, 0)
+_FREE = (232, 232, 232)
+_BAR = (0, 114, 178)
+_INK = (40, 40, 40)
+_LEAST_WIDTH = 320
+_LINE = 20
 
 
 def grid(picture: Sequence[str] | None, states: int, state: int, mode: str) -> str | Array:
@@ -37,7 +41,8 @@ def grid(picture: Sequence[str] | None, states: int, state: int, mode: str) -> s
     size = min(64, max(1, 768 // max(width, len(cells) // width)))
     image, pen = _opened(_board(cells, width, size, is_numbered=not picture))
     row, column = divmod(state, width)
-    centre, radius = ((column + 0.5) * size, (row + 0.5) * size), max(2, 0.26 * size)
+    centre = ((column + 0.5) * size, (row + 0.5) * size)
+    radius = max(2, 0.26 * size)
     pen.ellipse([centre[0] - radius, centre[1] - radius, centre[0] + radius, centre[1] + radius], fill=_AGENT)
     return np.array(image)
 
@@ -49,9 +54,12 @@ def bars(means: Array, pulled: int, mode: str) -> str | Array:
         marks = [(" *" if best[arm] else "") + (" <- pulled" if arm == pulled else "") for arm in range(len(means))]
         return "".join(f"arm {arm}: {mean:+.3f}{marks[arm]}\n" for arm, mean in enumerate(means))
     image, pen = _opened(np.full((300, 480, 3), 255, np.uint8))
-    size, scale, axis = 480 / len(means), 100 / (np.abs(means).max() or 1), 124
+    size = 480 / len(means)
+    scale = 100 / (np.abs(means).max() or 1)
+    axis = 124
     for arm in [*range(0, len(means), 1 + len(means) // 480), int(means.argmax())]:
-        left, top = arm * size, axis - means[arm] * scale
+        left = arm * size
+        top = axis - means[arm] * scale
         box = left + 0.1 * size, min(top, axis), left + 0.9 * size, max(top, axis)
         pen.rectangle(box, fill=CELLS["G"][1] if best[arm] else _BAR)
         if size >= 40:
@@ -84,7 +92,8 @@ def _board(cells: str, width: int, size: int, is_numbered: bool) -> Array:
             corner = (place % width + 0.08) * size, (place // width + 0.04) * size
             pen.text(corner, label, _INK, _font(max(8, size // (4 if is_numbered else 3))))
     for place, (character, name, colour) in enumerate(key):
-        left, top = 4 + 90 * (place % 2), len(board) + 6 + _LINE * (place // 2)
+        left = 4 + 90 * (place % 2)
+        top = len(board) + 6 + _LINE * (place // 2)
         pen.rectangle((left, top, left + 14, top + 14), fill=colour)
         pen.text((left + 7, top + 7), character.strip("●#"), _INK, _font(11), anchor="mm")
         pen.text((left + 20, top + 7), name, _INK, _font(13), anchor="lm")

@@ -37,7 +37,8 @@ class TabularKernel(NamedTuple):
         return int(outcome["observation"]), reward, outcome["ends"], 0.0
 
     def move(self, run: int, pair: int) -> Any:
-        first, last = int(self.offsets[np.uint32(pair)]), int(self.offsets[np.uint32(pair + 1)])
+        first = int(self.offsets[np.uint32(pair)])
+        last = int(self.offsets[np.uint32(pair + 1)])
         outcome = self.outcomes[np.uint32(_find(self.outcomes, first, last, self.random.uniform(run)))]
         self.state[run] = outcome["state"]
         return outcome
@@ -70,13 +71,15 @@ class TabularEnv(KernelEnv):
         return TabularKernel(*self._table, self.action_count, np.zeros(random.runs, np.int64), random)
 
     def draw(self, kernel: TabularKernel, run: int, mode: str) -> Any:
-        picture, states = self.mdp.picture, self.mdp.state_count
+        picture = self.mdp.picture
+        states = self.mdp.state_count
         is_past_the_states = kernel is self.kernel and self._has_ended and len("".join(picture or ())) > states
         return rendering.grid(picture, states, states if is_past_the_states else kernel.state[run], mode)
 
     @cached_property
     def _table(self) -> tuple[Array, Array]:
-        mdp, starts = self.mdp, np.flatnonzero(self.mdp.start)
+        mdp = self.mdp
+        starts = np.flatnonzero(self.mdp.start)
         outcomes = np.zeros(len(mdp.state) + len(starts), _OUTCOME)
         steps = outcomes[: len(mdp.state)]
         steps["reward"], steps["reward_std"], steps["ends"] = mdp.reward, mdp.reward_std, mdp.terminated

@@ -56,7 +56,8 @@ class TokenTreeEnv(TabularEnv):
     @cached_property
     def features(self) -> Array:
         """[state, feature]: a 1 for the prefix, which all prompts share, and a 1 for the prompt at this position."""
-        prefixes, states = len(self._depths), np.arange(self.observation_count)
+        prefixes = len(self._depths)
+        states = np.arange(self.observation_count)
         checks.fits("the size of this tree's features", len(states), prefixes + self.prompts * self.length)
         prompt, prefix = np.divmod(states, prefixes)
         features = np.zeros((len(states), prefixes + self.prompts * self.length))
@@ -101,13 +102,12 @@ class TokenTreeEnv(TabularEnv):
 
         The shares fall in equal ratios, until the last prompt accepts one response.
         """
-        depths, tokens = self._depths[:, None], np.arange(self.vocabulary)
+        depths = self._depths[:, None]
+        tokens = np.arange(self.vocabulary)
         long = np.flatnonzero((depths == self.length - 1) & (tokens >= 0))
         short = np.flatnonzero((depths == self.length // 2 - 1) & (tokens == END))
-        shares, random = (
-            np.geomspace(_EASIEST_SHARE, 1 / len(long), self.prompts),
-            Streams.seeded(problems, Role.PROBLEM),
-        )
+        shares = np.geomspace(_EASIEST_SHARE, 1 / len(long), self.prompts)
+        random = Streams.seeded(problems, Role.PROBLEM)
         right = np.zeros((len(problems), self.prompts, depths.size * self.vocabulary), bool)
         for responses in (long, short):
             lots = draw(random, self.prompts * len(responses), normal=False).reshape(*right.shape[:2], len(responses))

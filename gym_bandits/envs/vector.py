@@ -33,12 +33,14 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
         self.autoreset_mode = _MODES[mode]
         self.metadata = env.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
-        self.single_observation_space, self.single_action_space = env.observation_space, env.action_space
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, self.num_envs)
         self.action_space = batch_space(env.action_space, self.num_envs)
         self.kernel: Any = None
         self._env = env
-        self._observations, self._ages = env.blank_observations(self.num_envs), np.zeros(self.num_envs, np.int64)
+        self._observations = env.blank_observations(self.num_envs)
+        self._ages = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)
 
     @property
@@ -64,7 +66,8 @@ class KernelVectorEnv(VectorEnv[Any, Any, Any]):
             raise gym.error.ResetNeeded("call reset before step")
         actions = self._checked(actions)
         rewards, regrets = np.zeros((2, self.num_envs))
-        terminated, stepped = np.zeros(self.num_envs, bool), ~self._ended
+        terminated = np.zeros(self.num_envs, bool)
+        stepped = ~self._ended
         _step(self.kernel, stepped, actions, self._observations, rewards, terminated, regrets)
         self._ages += 1
         truncated = (self._ages >= self._limit) & stepped

@@ -33,11 +33,14 @@ class Chain:
     """Solves v = r + γ P v over the `live` states, with v = 0 elsewhere. `chance` is π(a|s) p for each outcome."""
 
     def __init__(self, mdp: FiniteMDP, chance: Array, live: Array, gamma: float) -> None:
-        self._live, size = live, int(live.sum())
+        self._live = live
+        size = int(live.sum())
         self._rewards = np.bincount(mdp.state, chance * mdp.reward)
         stays = live[mdp.state] & live[mdp.next_state] & ~mdp.terminated
         position = np.cumsum(live) - 1
-        rows, columns, flow = position[mdp.state[stays]], position[mdp.next_state[stays]], gamma * chance[stays]
+        rows = position[mdp.state[stays]]
+        columns = position[mdp.next_state[stays]]
+        flow = gamma * chance[stays]
         self._factors: Any = None
         if size > _MOST_DENSE:
             self._matrix = sparse.eye_array(size) - sparse.csr_array((flow, (rows, columns)), (size, size))

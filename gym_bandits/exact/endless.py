@@ -26,7 +26,8 @@ def state_values(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
 
 
 def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array, Array]:
-    totals, counts = np.zeros_like(policies), np.zeros(policies.shape[:2])
+    totals = np.zeros_like(policies)
+    counts = np.zeros(policies.shape[:2])
     for index, chain in enumerate(_chains(mdp, policies, gamma)):
         if chain is None:
             raise ValueError(f"this policy {_UNBOUNDED}")
@@ -39,7 +40,9 @@ def visited_values(mdp: FiniteMDP, policies: Array, gamma: float) -> tuple[Array
 def optimal_value(mdp: FiniteMDP, gamma: float) -> float:
     """Policy iteration. At γ = 1 it starts from a policy that ends, and idling for ever at no cost counts as ending."""
     states = np.arange(mdp.state_count)
-    live, allowed, choice = mdp.reachable, np.ones(mdp.mean_reward.shape, bool), np.zeros(len(states), int)
+    live = mdp.reachable
+    allowed = np.ones(mdp.mean_reward.shape, bool)
+    choice = np.zeros(len(states), int)
     if gamma == 1:
         idle = _can_idle(mdp)
         safe, allowed, choice = _ways_out(mdp, idle)
@@ -58,7 +61,8 @@ def optimal_value(mdp: FiniteMDP, gamma: float) -> float:
         better = mdp.reachable & (action_values.max(1) > values + 1e-11 * size)
         if not better.any():
             return float(mdp.start @ values)
-        live, choice = live | better, np.where(better, action_values.argmax(1), choice)
+        live = live | better
+        choice = np.where(better, action_values.argmax(1), choice)
 
 
 def _chains(mdp: FiniteMDP, policies: Array, gamma: float) -> Iterator[Chain | None]:
@@ -103,7 +107,8 @@ def _can_idle(mdp: FiniteMDP) -> Array:
 
 def _ways_out(mdp: FiniteMDP, idle: Array) -> tuple[Array, Array, Array]:
     """The states that can surely end or idle, the actions that keep it so, and one such action that nears the exit."""
-    safe, exit_ = np.ones(mdp.state_count, bool), mdp.state_count
+    safe = np.ones(mdp.state_count, bool)
+    exit_ = mdp.state_count
     target = np.where(mdp.terminated, exit_, mdp.next_state)
     while True:
         allowed = _stays_within(mdp, safe) & safe[:, None]

@@ -33,10 +33,12 @@ class Classes(NamedTuple):
 
 
 def layers_from(mdp: FiniteMDP, start: int) -> Iterator[Layer]:
-    states, returns = np.array([start]), np.zeros(1)
+    states = np.array([start])
+    returns = np.zeros(1)
     grain = 1e-12 * (np.abs(mdp.reward).max() or 1)  # Sums that differ only by rounding are one return.
     for time in count(1):
-        first, last = mdp.offsets[states * mdp.action_count], mdp.offsets[(states + 1) * mdp.action_count]
+        first = mdp.offsets[states * mdp.action_count]
+        last = mdp.offsets[(states + 1) * mdp.action_count]
         parents = np.repeat(np.arange(len(states)), last - first)
         outcomes = np.arange(len(parents)) + (last - np.cumsum(last - first))[parents]
         reached = np.where(mdp.terminated[outcomes] | (time == mdp.limit), _ENDED, mdp.next_state[outcomes])
@@ -47,7 +49,8 @@ def layers_from(mdp: FiniteMDP, start: int) -> Iterator[Layer]:
         yield Layer(parents, outcomes, children, ended, earned[examples])
         if ended.all():
             return
-        states, returns = reached[examples][~ended], earned[examples][~ended]
+        states = reached[examples][~ended]
+        returns = earned[examples][~ended]
 
 
 def observations_in(mdp: FiniteMDP, layers: list[Layer]) -> Array:
@@ -56,12 +59,18 @@ def observations_in(mdp: FiniteMDP, layers: list[Layer]) -> Array:
 
 def classes_of(mdp: FiniteMDP, layers: list[Layer], policy: Array) -> Classes:
     """Carries each node's Pr, Pr × ψ and Pr × ψ² forward."""
-    observations, actions = observations_in(mdp, layers), np.arange(mdp.action_count)
+    observations = observations_in(mdp, layers)
+    actions = np.arange(mdp.action_count)
     shape = len(observations), mdp.action_count
-    chance, score, square, found = np.ones(1), np.zeros((1, *shape)), np.zeros((1, *shape)), []
+    chance = np.ones(1)
+    score = np.zeros((1, *shape))
+    square = np.zeros((1, *shape))
+    found = []
     for parents, outcomes, children, ended, _ in layers:
-        seen, action = mdp.observations[mdp.state[outcomes]], mdp.action[outcomes]
-        weight, row = policy[seen, action] * mdp.probability[outcomes], np.searchsorted(observations, seen)
+        seen = mdp.observations[mdp.state[outcomes]]
+        action = mdp.action[outcomes]
+        weight = policy[seen, action] * mdp.probability[outcomes]
+        row = np.searchsorted(observations, seen)
         added = (action[:, None] == actions) - policy[seen]
         new_score = weight[:, None] * chance[parents, None] * added
         new_square = (new_score + 2 * weight[:, None] * score[parents, row]) * added
@@ -71,7 +80,9 @@ def classes_of(mdp: FiniteMDP, layers: list[Layer], policy: Array) -> Classes:
         np.add.at(square, (children, row), new_square)
         chance = moves @ chance
         found.append((chance[ended], score[ended], square[ended]))
-        chance, score, square = chance[~ended], score[~ended], square[~ended]
+        chance = chance[~ended]
+        score = score[~ended]
+        square = square[~ended]
     chance, score, square = map(np.concatenate, zip(*found, strict=True))
     divisor = np.where(chance > 0, chance, 1)[:, None, None]
     return Classes(chance, score / divisor, square / divisor, observations)

@@ -23,7 +23,8 @@ Weigh = Callable[[Array, Array], Any]  # (rewards, lengths) -> weights
 Kind = tuple[float, int]  # The return and the length of a class of episodes.
 
 MOST_GROUP_SIZE = 4096
-_MOST_BRANCHES, _LONGEST = 10**6, 2000
+_MOST_BRANCHES = 10**6
+_LONGEST = 2000
 
 
 class StartMoments(NamedTuple):
@@ -40,7 +41,8 @@ class StartMoments(NamedTuple):
 def group_moments(mdp: FiniteMDP, preferences: Any, weigh: Weigh, group_size: int) -> Moments:
     """`weigh(rewards, lengths)` gives a weight for each episode of a group. An episode's reward is its whole return."""
     policies = softmax(table(mdp, "preferences", preferences))
-    groups, (mean, square) = Groups(mdp, weigh, group_size), np.zeros((2, *policies.shape))
+    groups = Groups(mdp, weigh, group_size)
+    (mean, square) = np.zeros((2, *policies.shape))
     for index in np.ndindex(policies.shape[:-2]):
         mean[index], square[index] = groups.pooled(list(groups.by_start(policies[index])))
     return Moments(mean, np.maximum(square - mean**2, 0), mean - gradient(mdp, preferences))
@@ -50,7 +52,8 @@ class Groups:
     """Every group that can be drawn, with its weights. Nothing here depends on the policy."""
 
     def __init__(self, mdp: FiniteMDP, weigh: Weigh, group_size: int) -> None:
-        self.mdp, self.size = mdp, checks.integer("group_size", group_size, 1, MOST_GROUP_SIZE)
+        self.mdp = mdp
+        self.size = checks.integer("group_size", group_size, 1, MOST_GROUP_SIZE)
         if mdp.reward_std[mdp.reachable[mdp.state]].any():
             raise ValueError("exact group moments need rewards without noise; check_bias samples any others")
         self._branches = 0
@@ -72,7 +75,8 @@ class Groups:
             variances = np.tensordot(own_square, square - score**2, 1)
             mean_square = variances + (np.tensordot(products, score, 1) * score).sum(0)
             earned = chance * np.array(kinds)[:, 0]
-            mean, true = np.tensordot(total, score, 1), np.tensordot(earned, score, 1)
+            mean = np.tensordot(total, score, 1)
+            true = np.tensordot(earned, score, 1)
             yield StartMoments(start, observations, mean, mean_square, true, float(earned.sum()))
 
     def pooled(self, starts: list[StartMoments]) -> Array:
@@ -83,16 +87,19 @@ class Groups:
         return moments
 
     def _walk(self, start: int) -> list[episodes.Layer]:
-        layers, classes = [], 0
+        layers = []
+        classes = 0
         for layer in episodes.layers_from(self.mdp, start):
             layers.append(layer)
-            classes, self._branches = classes + int(layer.ended.sum()), self._branches + len(layer.parents)
+            classes = classes + int(layer.ended.sum())
+            self._branches = self._branches + len(layer.parents)
             self._require_few(classes)
             if self._branches > _MOST_BRANCHES or len(layers) > _LONGEST:
                 raise ValueError(
                     f"exact group moments follow {_MOST_BRANCHES:,} branches and {_LONGEST:,} steps at most"
                 )
-        nodes, met = sum(len(layer.ended) for layer in layers), len(episodes.observations_in(self.mdp, layers))
+        nodes = sum(len(layer.ended) for layer in layers)
+        met = len(episodes.observations_in(self.mdp, layers))
         name = "the work of exact group moments, a start's nodes × observations × actions,"
         checks.fits(name, nodes, met, self.mdp.action_count, most=10**8)
         return layers
@@ -118,14 +125,16 @@ class _Counts(NamedTuple):
         members = np.fromiter(groups, int).reshape(-1, size)
         returns, lengths = map(np.array, zip(*kinds, strict=True))
         weights = weights_of(weigh, returns[members], lengths[members])
-        cells, shape = (members + len(kinds) * np.arange(len(members))[:, None]).ravel(), (len(members), len(kinds))
+        cells = (members + len(kinds) * np.arange(len(members))[:, None]).ravel()
+        shape = (len(members), len(kinds))
         counts, totals = (np.bincount(cells, each, math.prod(shape)).reshape(shape) for each in (None, weights.ravel()))
         log_orders = gammaln(size + 1) - gammaln(counts + 1).sum(1)
         return cls({kind: place for place, kind in enumerate(kinds)}, counts, totals, log_orders)
 
     def expected(self, kinds: list[Kind], chances: Array) -> tuple[Array, Array, Array]:
         """For these classes: the mean of Σ w and of Σ w² within each, and of the product of two classes' Σ w."""
-        own, logs = [self.places[kind] for kind in kinds], np.full(len(self.places), -1e4)
+        own = [self.places[kind] for kind in kinds]
+        logs = np.full(len(self.places), -1e4)
         logs[own] = np.log(chances, out=logs[own], where=chances > 0)
         totals = self.totals[:, own]
         weighted = np.exp(self.log_orders + self.counts @ logs)[:, None] * totals
@@ -163,7 +172,8 @@ def require_symmetric(weigh: Weigh, size: int) -> None:
     except TypeError, ValueError:
         raise ValueError(f"an advantage or weigh must be a function of (rewards, lengths), not {weigh!r}") from None
     rng = np.random.default_rng(0)
-    rewards, lengths = 1.0 * rng.integers(2, size=(16, size)), rng.integers(1, 5, (16, size))
+    rewards = 1.0 * rng.integers(2, size=(16, size))
+    lengths = rng.integers(1, 5, (16, size))
     rewards[:, 0], rewards[:, -1] = 0, 1
     shuffled = np.arange(16)[:, None], rng.random(rewards.shape).argsort()
     # These rewards are invented, so the function need not have a finite answer for them.

@@ -50,7 +50,8 @@ class Transitions(NamedTuple):
         checks.fits("the work of an exact answer, outcomes × time limit,", *sizes, most=MOST_WORK)
         going = ~mdp.terminated
         offsets = np.append(0, np.cumsum(going))[mdp.offsets].astype(np.uint64)
-        next_state, observations = mdp.next_state[going].astype(np.uint32), mdp.observations.astype(np.uint32)
+        next_state = mdp.next_state[going].astype(np.uint32)
+        observations = mdp.observations.astype(np.uint32)
         return cls(offsets, next_state, gamma * mdp.probability[going], mdp.mean_reward, observations)
 
     def action_value(self, state: int, action: int, following: Array, place: Place) -> Numbers:
@@ -63,9 +64,11 @@ class Transitions(NamedTuple):
     def sweep_back(self, policies: Array, layers: Array, steps: int, place: Place) -> None:
         """From v in layer 0, fill each next layer (wrapping round) with v for one more step to go."""
         for step in range(steps):
-            following, values = layers[step % len(layers)], layers[(step + 1) % len(layers)]
+            following = layers[step % len(layers)]
+            values = layers[(step + 1) % len(layers)]
             for state in range(len(values)):
-                policy, value = policies[self.observations[state]], 0.0
+                policy = policies[self.observations[state]]
+                value = 0.0
                 for action in range(len(policy)):
                     value += read(policy[action], place) * self.action_value(state, action, following, place)
                 write(values[state], place, value)
@@ -74,7 +77,8 @@ class Transitions(NamedTuple):
         """Carry the flow on. Its action values are added up too, if there are `layers` of v from `sweep_back`."""
         for steps_after in range(steps - 1, -1, -1):
             for state in range(len(flow.present)):
-                observation, present = self.observations[state], read(flow.present[state], place)
+                observation = self.observations[state]
+                present = read(flow.present[state], place)
                 _add(flow.visits[observation], place, present)
                 for action in range(policies.shape[1]):
                     if len(layers):
@@ -101,7 +105,8 @@ def state_values(mdp: FiniteMDP, policies: Array, gamma: float) -> Array:
 
 
 def optimal_value(mdp: FiniteMDP, gamma: float) -> float:
-    model, layers = Transitions.of(mdp, gamma), np.zeros((2, mdp.state_count, 1))
+    model = Transitions.of(mdp, gamma)
+    layers = np.zeros((2, mdp.state_count, 1))
     for steps in stretches(mdp.limit, len(mdp.state)):
         _sweep_greedily(model, layers, steps)
     return float(_from_the_start(mdp, layers[(mdp.limit or 0) % 2])[0])
@@ -122,7 +127,8 @@ def _in_batches(mdp: FiniteMDP, policies: Array, answer: Callable[[Array], Array
     strips = min(math.ceil(len(policies) / LANES), max(1, _CACHED_CELLS // cells))
     has_room = cells <= _CELLS and LANES * mdp.state_count * math.isqrt(mdp.limit or 0) <= _MOST_LAYER_CELLS
     size = strips * LANES if len(policies) > 2 and has_room else 1
-    batch, parts = aligned_zeros((*policies.shape[1:], size)), []
+    batch = aligned_zeros((*policies.shape[1:], size))
+    parts = []
     for first in range(0, len(policies) or 1, size):
         chosen = policies[first : first + size]
         batch[..., : len(chosen)] = chosen.transpose(1, 2, 0)
@@ -155,10 +161,12 @@ def _visits(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
 
 def _action_values_and_visits(mdp: FiniteMDP, model: Transitions, policies: Array) -> Array:
     """Visits run forward in time and values backward, so values are kept at checkpoints and swept again between."""
-    shape, limit = (mdp.state_count, policies.shape[2]), mdp.limit or 0
+    shape = (mdp.state_count, policies.shape[2])
+    limit = mdp.limit or 0
     stretch = min(limit, max(math.isqrt(limit), _CELLS // math.prod(shape)))
     checks.fits("the gradient's memory, states × √limit,", *shape, stretch, most=_MOST_LAYER_CELLS)
-    layers, flow = aligned_zeros((stretch + 1, *shape)), Flow.from_start(mdp, shape[1])
+    layers = aligned_zeros((stretch + 1, *shape))
+    flow = Flow.from_start(mdp, shape[1])
     checkpoints = [(0, layers[0].copy())]
     for steps_left in range(stretch, limit, stretch):
         layers[0] = checkpoints[-1][1]
@@ -173,7 +181,8 @@ def _action_values_and_visits(mdp: FiniteMDP, model: Transitions, policies: Arra
 
 def stretches(limit: int | None, work: int) -> Iterator[int]:
     """A time limit in even numbers of steps, each of this much work. Between them Python gets a turn for Ctrl-C."""
-    limit, stretch = limit or 0, 2 * max(1, 10**7 // max(1, work))
+    limit = limit or 0
+    stretch = 2 * max(1, 10**7 // max(1, work))
     return (min(stretch, limit - done) for done in range(0, limit, stretch))
 
 
@@ -186,7 +195,8 @@ def _add(row: Array, place: Place, value: Numbers) -> None:
 def _sweep_greedily(model: Transitions, layers: Array, steps: int) -> None:
     """As `sweep_back`, for the policy that takes the best action at every state and time."""
     for step in range(steps):
-        following, values = layers[step % 2], layers[(step + 1) % 2]
+        following = layers[step % 2]
+        values = layers[(step + 1) % 2]
         for state in range(len(values)):
             values[state, 0] = -np.inf
             for action in range(model.reward.shape[1]):

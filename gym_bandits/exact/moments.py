@@ -68,7 +68,8 @@ def estimator_moments(
 
     `baseline` is a number, or one for each observation.
     """
-    policy, gamma = softmax(table(mdp, "preferences", preferences)), checks.number("gamma", gamma, 0, 1)
+    policy = softmax(table(mdp, "preferences", preferences))
+    gamma = checks.number("gamma", gamma, 0, 1)
     baseline = checks.finite("baseline", baseline)
     if baseline.shape not in ((), (mdp.observation_count,)):
         raise ValueError(f"baseline must be a number or one for each of {mdp.observation_count} observations")
@@ -111,10 +112,13 @@ def _expected_products(
     are a component's own, and vanish away from its observation.
     """
     products: list[Any] = list(combinations_with_replacement(sorted(sums), 2))[1:]  # E[1 × 1] is the last row.
-    met, states = np.flatnonzero(mdp.reachable[mdp.state]), int(mdp.reachable.sum())
-    seen, taken = mdp.observations[mdp.state[met]], mdp.action[met]
+    met = np.flatnonzero(mdp.reachable[mdp.state])
+    states = int(mdp.reachable.sum())
+    seen = mdp.observations[mdp.state[met]]
+    taken = mdp.action[met]
     weights, rows, columns, powers = _terms(mdp, met, policy, baseline, sums, products)
-    is_own, ones = powers > 0, len(products) * states
+    is_own = powers > 0
+    ones = len(products) * states
     is_shared = ~is_own[:, None] & (weights != 0)
     shared = sparse.csr_array((weights[is_shared], (rows[is_shared], columns[is_shared])), (ones + 1, ones + 1))
 
@@ -136,17 +140,25 @@ def _terms(
     mdp: FiniteMDP, met: Array, policy: Array, baseline: Array, sums: dict[str, list[Term]], products: list[Any]
 ) -> list[Array]:
     """As [term, outcome]: the weight without ψ, the row and the column. And each term's power of ψ."""
-    seen, reward, position = mdp.observations[mdp.state[met]], mdp.reward[met], np.cumsum(mdp.reachable) - 1
-    chance, states = policy[seen, mdp.action[met]] * mdp.probability[met], int(mdp.reachable.sum())
-    reward_moments, terms = [1.0, reward, reward**2 + mdp.reward_std[met] ** 2], []
+    seen = mdp.observations[mdp.state[met]]
+    reward = mdp.reward[met]
+    position = np.cumsum(mdp.reachable) - 1
+    chance = policy[seen, mdp.action[met]] * mdp.probability[met]
+    states = int(mdp.reachable.sum())
+    reward_moments = [1.0, reward, reward**2 + mdp.reward_std[met] ** 2]
+    terms = []
     for index, (left, right) in enumerate(products):
         for one, other in product(sums[left], sums[right]):
-            now, later = one.now + other.now, tuple(sorted((one.later, other.later)))
+            now = one.now + other.now
+            later = tuple(sorted((one.later, other.later)))
             weight = one.factor * other.factor * chance * reward_moments[now.count("r")]
-            weight, column = weight * baseline[seen] ** now.count("b"), np.full(len(met), len(products) * states)
+            weight = weight * baseline[seen] ** now.count("b")
+            column = np.full(len(met), len(products) * states)
             if later != ("1", "1"):
-                goes_on, following = ~mdp.terminated[met], position[mdp.next_state[met]]
-                weight, column = weight * goes_on, (products.index(later) * states + following) * goes_on
+                goes_on = ~mdp.terminated[met]
+                following = position[mdp.next_state[met]]
+                weight = weight * goes_on
+                column = (products.index(later) * states + following) * goes_on
             terms.append((weight, index * states + position[mdp.state[met]], column, now.count("ψ")))
     return list(map(np.array, zip(*terms, strict=True)))
 
@@ -171,7 +183,8 @@ def _iterate(shared: SparseRows, own: Entries, layers: Array, steps: int) -> Non
     """Each step adds one to the horizon."""
     every = slice(0, LANES)
     for step in range(steps):
-        old, new = layers[step % 2], layers[(step + 1) % 2]
+        old = layers[step % 2]
+        new = layers[(step + 1) % 2]
         for row in range(len(new) - 1):
             total = 0.0
             for index in range(shared.begins[row], shared.begins[row + 1]):

@@ -31,8 +31,13 @@ class CartPoleKernel(NamedTuple):
 
     def step(self, run: int, action: int) -> tuple[Any, float, bool, float]:
         state = self.state[run]
-        position, speed, angle, spin = state[0], state[1], state[2], state[3]
-        sine, cosine, moment = math.sin(angle), math.cos(angle), POLE_MASS * HALF_LENGTH
+        position = state[0]
+        speed = state[1]
+        angle = state[2]
+        spin = state[3]
+        sine = math.sin(angle)
+        cosine = math.cos(angle)
+        moment = POLE_MASS * HALF_LENGTH
         push = ((FORCE if action == 1 else -FORCE) + moment * spin**2 * sine) / TOTAL_MASS
         turn = (GRAVITY * sine - cosine * push) / (HALF_LENGTH * (4 / 3 - POLE_MASS * cosine**2 / TOTAL_MASS))
         state[0], state[1] = position + SECONDS * speed, speed + SECONDS * (push - moment * turn * cosine / TOTAL_MASS)

@@ -27,7 +27,9 @@ class PendulumKernel(NamedTuple):
 
     def step(self, run: int, action: Array) -> tuple[Any, float, bool, float]:
         """The rod's mass and length are 1. The torque is a float32, and Gymnasium rounds its two terms to that too."""
-        angle, spin, torque = self.state[run, 0], self.state[run, 1], action[0]
+        angle = self.state[run, 0]
+        spin = self.state[run, 1]
+        torque = action[0]
         tilt = (angle + math.pi) % (2 * math.pi) - math.pi
         cost = tilt**2 + 0.1 * spin**2 + np.float32(0.001) * (torque * torque)
         spin += (1.5 * GRAVITY * math.sin(angle) + np.float32(3) * torque) * SECONDS
@@ -37,7 +39,8 @@ class PendulumKernel(NamedTuple):
         return self.observation(run), -cost, False, 0.0
 
     def observation(self, run: int) -> tuple[float, float, float]:
-        angle, spin = self.state[run, 0], self.state[run, 1]
+        angle = self.state[run, 0]
+        spin = self.state[run, 1]
         return math.cos(angle), math.sin(angle), spin
 
 

@@ -128,7 +128,8 @@ class Experiment:
 
     def jobs(self, may_import: bool = True) -> list[Job]:
         """Each entrant's job. An env and each agent are built here, so that a mistake shows before any work."""
-        problem, jobs = self.problem(may_import), []
+        problem = self.problem(may_import)
+        jobs = []
         for entrant in self.agents:
             with naming(f"agent {entrant.label!r}"):
                 cls = loading.agent_class(entrant.agent, may_import)

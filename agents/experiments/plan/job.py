@@ -127,7 +127,8 @@ class Job:
         return bool(self.agent_class.has_responses and example.mdp and example.mdp.limit)
 
     def make_agent(self, env: Env, run: int) -> Any:
-        seed, is_built_in = self.problem.run_seed(run), name_of(self.agent_class) in AGENTS
+        seed = self.problem.run_seed(run)
+        is_built_in = name_of(self.agent_class) in AGENTS
         # A user's constructor may draw from a global generator.
         with nullcontext() if is_built_in else generators.installed(generators.seeded(seed, Role.AGENT)):
             agent = self.agent_class(env, **self.arguments, seed=seed)
@@ -159,7 +160,8 @@ class Job:
 
 def side_by_side(jobs: list[Job], score: str | None, evaluation_episodes: int | None) -> list[Job]:
     """The jobs of one experiment, recording what their table and plots need."""
-    example, score = jobs[0].problem.example, score or _natural_score(jobs)
+    example = jobs[0].problem.example
+    score = score or _natural_score(jobs)
     has_no_model = bool(inspection.why_no_model(example.env)) and not example.is_bandit
     evaluates = evaluation_episodes is not None or score == "evaluated_return" or has_no_model
     shared = {"score": score, "evaluates": evaluates, "evaluation_episodes": evaluation_episodes}

@@ -42,7 +42,8 @@ class Problem:
 
     def make_as_met(self, run: int) -> Env:
         """After the run's first reset too, which is when some envs draw their problem."""
-        env, seed = self.make(run), self.run_seed(run)
+        env = self.make(run)
+        seed = self.run_seed(run)
         if not self.is_shipped and inspection.why_no_model(env):
             with generators.installed(generators.seeded(seed)):
                 generators.seed_spaces(env, seed)

@@ -17,7 +17,8 @@ class Settings(NamedTuple):
 
     @classmethod
     def of(cls, agent: Agent, budget: Budget) -> Settings:
-        defaults, fitted = plain(agent.defaults), agent.fitted_to(budget)
+        defaults = plain(agent.defaults)
+        fitted = agent.fitted_to(budget)
         values = defaults | plain(agent.hyperparameters) | fitted
         changed = [name for name, value in values.items() if name not in defaults or value != defaults[name]]
         return cls(values, changed, fitted, agent.optimizer_name)

@@ -81,7 +81,8 @@ class Rounds(NamedTuple):
 
     def _outward(self, setting: Setting, tried: Tried) -> dict[str, int]:
         """For each argument in which nothing beyond this setting has been tried, but could be: which way that is."""
-        space, directions = self._space_of(setting), {}
+        space = self._space_of(setting)
+        directions = {}
         for axis in space.axes:
             value = setting[axis.name]
             values = [other[axis.name] for other, _ in tried if self._space_of(other) is space]

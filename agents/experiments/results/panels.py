@@ -57,14 +57,17 @@ def plot_scores(results: Sequence[Runs], ax: Any) -> Any:
 
 
 def scores_png(results: Sequence[Runs]) -> bytes:
-    experiment, group = results[0].experiment, summary.groups(results)[0]
+    experiment = results[0].experiment
+    group = summary.groups(results)[0]
     size = 8, min(60, 1.6 + 0.75 * len(group))
     return plots.grid_png([("", [_spread(group)])], experiment.title or name_of(experiment.env), size)
 
 
 def curves_png(results: Sequence[Runs]) -> bytes:
     """A row of panels for each set of problems."""
-    experiment, groups, reals = results[0].experiment, summary.groups(results), _reals_over(results)
+    experiment = results[0].experiment
+    groups = summary.groups(results)
+    reals = _reals_over(results)
     tags = main_tags(groups[0])
     rows = [
         (
@@ -105,28 +108,35 @@ def _reals_over(results: Sequence[Runs]) -> dict[str, Runs]:
 
 
 def _spread(results: Sequence[Runs]) -> plots.Spread:
-    score, colour = summary.score_of(results), colours_in(results[0].experiment)
+    score = summary.score_of(results)
+    colour = colours_in(results[0].experiment)
     rows = [plots.Scores(result.shown_label, colour[result.label], result.scores(score)) for result in results]
     return plots.Spread(rows, f"{score.replace('_', ' ')} of each run")
 
 
 def _ranking(group: Sequence[Runs]) -> plots.Ranking:
     """Each agent's paired difference from the highest, which is far surer than either's own mean."""
-    score, colour, bars = summary.score_of(group), colours_in(group[0].experiment), []
-    rows, score = summary.ranked_rows(group, score), score.replace("_", " ")
+    score = summary.score_of(group)
+    colour = colours_in(group[0].experiment)
+    bars = []
+    rows = summary.ranked_rows(group, score)
+    score = score.replace("_", " ")
     for result, row in zip(group, rows, strict=True):
-        label, gap = f"{result.shown_label}: {row['mean'].value:.4g}", row["difference"]
+        label = f"{result.shown_label}: {row['mean'].value:.4g}"
+        gap = row["difference"]
         bars.append(plots.Bar(label, colour[result.label], gap.value, gap.low, gap.high, isinstance(gap, Range)))
     return plots.Ranking(sorted(bars, key=lambda bar: bar.value), f"{score}, less that of the highest")
 
 
 def _panel(group: Sequence[Runs], tag: str, reals: dict[str, Runs]) -> plots.Panel:
-    experiment, lines = group[0].experiment, []
+    experiment = group[0].experiment
+    lines = []
     colour = colours_in(experiment)
     for result in (result for result in group if tag in result.tags):
         lines.append(_line(result, tag, colour[result.label]))
         if (real := reals.get(result.label)) and tag in real.tags:
-            label, nothing = f"{real.shown_label}: real SB3's runs", np.empty(0)
+            label = f"{real.shown_label}: real SB3's runs"
+            nothing = np.empty(0)
             lines.append(plots.Line(label, colour[real.label], nothing, nothing, None, _singles(real, tag)))
     is_return = tag in ("exact/value", "online/return", "rollout/ep_rew_mean")
     has_optimum = is_return or (tag == "online/reward" and "regret" in group[0].per_run)
@@ -144,7 +154,8 @@ def _panel(group: Sequence[Runs], tag: str, reals: dict[str, Runs]) -> plots.Pan
 def _line(result: Runs, tag: str, colour: str) -> plots.Line:
     """Few runs are drawn one by one, since no band would be true to them."""
     x, mean, low, high = result.curve(tag)
-    band, runs = (low, high) if result.runs >= ENOUGH else None, _singles(result, tag) if _shows_runs(result) else []
+    band = (low, high) if result.runs >= ENOUGH else None
+    runs = _singles(result, tag) if _shows_runs(result) else []
     return plots.Line(result.shown_label, colour, x, mean, band, runs)
 
 

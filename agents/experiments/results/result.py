@@ -63,7 +63,9 @@ class Result(Runs, Detailed):
     def first_env(self) -> Env:
         if self.outcome.env:
             return self.outcome.env
-        problem, run, digest = self.experiment.problem(may_import=False), self.outcome.runs.start, self.outcome.problem
+        problem = self.experiment.problem(may_import=False)
+        run = self.outcome.runs.start
+        digest = self.outcome.problem
         env = problem.make_as_met(run)
         is_same = digest == Instance(env).model_digest if digest else problem.numbered or problem.example_serves_all
         if not (is_same and problem.repeats):

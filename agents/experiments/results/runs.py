@@ -81,7 +81,8 @@ class Runs:
 
     def run_curves(self, tag: str) -> tuple[Array, Array]:
         """x, and [run, point] for the first 20 runs, or for `exact/value` the first 1,000. A gap is NaN."""
-        tag, kept = checks.choice("tag", tag, self.tags), self.outcome.singles | self.outcome.sample
+        tag = checks.choice("tag", tag, self.tags)
+        kept = self.outcome.singles | self.outcome.sample
         if tag not in kept:
             raise ValueError("version 0.1.0 kept no curves of single runs; run the folder's experiment.toml again")
         return self.outcome.curves[tag][0].astype(np.int64), kept[tag]

@@ -13,7 +13,8 @@ from agents.report.tables import Table
 
 def brief(results: Sequence[Runs], failures: Mapping[str, Exception]) -> Table:
     """From the highest score down."""
-    score, (group, *others) = summary.score_of(results), summary.groups(results)
+    score = summary.score_of(results)
+    (group, *others) = summary.groups(results)
     rows = sorted(summary.ranked_rows(group, score), key=lambda row: -row["mean"].value)
     table = _table(group, rows, {"mean": score.replace("_", " ")}, names_problems=bool(others))
     table.notes.extend(notes.on_statistics(group, [row["mean"] for row in rows]))
@@ -27,11 +28,13 @@ def brief(results: Sequence[Runs], failures: Mapping[str, Exception]) -> Table:
 
 def detailed(results: Sequence[Runs], failures: Mapping[str, Exception]) -> list[Table]:
     """The settings, and a table with every column for each set of problems."""
-    score, groups = summary.score_of(results), summary.groups(results)
+    score = summary.score_of(results)
+    groups = summary.groups(results)
     columns = {"mean": score.replace("_", " "), "iqm": "interquartile mean"}
     columns |= {name: name.replace("_", " ") for name in ("regret", "final_value") if name != score}
     columns |= {"seconds_per_run": "s/run"}
-    tables, estimates = [], []
+    tables = []
+    estimates = []
     for group in groups:
         rows = summary.ranked_rows(group, score)
         tables.append(_table(group, rows, columns, names_problems=len(groups) > 1))
@@ -47,7 +50,8 @@ def detailed(results: Sequence[Runs], failures: Mapping[str, Exception]) -> list
 
 def _table(group: Sequence[Runs], rows: list[Row], figures: dict[str, str], names_problems: bool) -> Table:
     """`figures` has the heading of each column between the runs and the verdict."""
-    experiment, labels = group[0].experiment, {result.label: result.shown_label for result in group}
+    experiment = group[0].experiment
+    labels = {result.label: result.shown_label for result in group}
     title = (
         f"{experiment.title or name_of(experiment.env)}: {experiment.budget.amount:,} {experiment.budget.unit} a run"
     )
@@ -64,7 +68,8 @@ def _table(group: Sequence[Runs], rows: list[Row], figures: dict[str, str], name
 
 
 def _settings(results: Sequence[Runs]) -> Table:
-    shown, cells = worth_showing({result.label: result.origin.settings for result in results}), []
+    shown = worth_showing({result.label: result.origin.settings for result in results})
+    cells = []
     for result in results:
         settings = result.origin.settings
         words = [_shortened(spell({name: value})) for name, value in shown[result.label].items()]
@@ -83,7 +88,8 @@ def _tuning(result: Runs) -> str:
 
 def _cell(row: Row, key: str) -> str:
     if key == "verdict" and row[key] != "highest":
-        difference, p_value = row["difference"].value, row["p_value"]
+        difference = row["difference"].value
+        p_value = row["p_value"]
         size = "" if math.isnan(difference) else f"{difference:+.3g}, "
         return f"{row[key]} ({size}{'p < 0.001' if p_value < 0.001 else f'p = {p_value:.2g}'})"
     if key == "seconds_per_run":

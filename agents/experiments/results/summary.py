@@ -73,7 +73,8 @@ def ranked_rows(group: Sequence[Runs], score: str) -> list[Row]:
     """Each agent against the one with the highest mean."""
     scores = {result.label: result.scores(score) for result in group}
     best = max(scores, key=lambda label: scores[label].mean())
-    p_values, found = statistics.paired_p_values(scores), []
+    p_values = statistics.paired_p_values(scores)
+    found = []
     for result in group:
         difference = statistics.paired_difference(scores[result.label], scores[best])
         p_value = p_values.get(frozenset((result.label, best)), np.nan)
@@ -94,7 +95,8 @@ def _row_of_the_real(pair: Pair, score: str) -> Row:
 
 
 def _figures(result: Runs, score: str) -> Row:
-    scores, per_run = result.scores(score), result.per_run
+    scores = result.scores(score)
+    per_run = result.per_run
     return (
         {"agent": result.label, "runs": result.runs}
         | {"mean": statistics.reported_mean(scores), "iqm": statistics.reported_interquartile_mean(scores)}

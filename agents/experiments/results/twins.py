@@ -10,7 +10,9 @@ from agents.analysis.statistics import ENOUGH
 from agents.core.names import TWINS, name_of
 from agents.experiments.results.runs import Runs
 
-_LEVEL, _DRAWS, _MOST_DRAWN = 0.001, 10_000, 100
+_LEVEL = 0.001
+_DRAWS = 10_000
+_MOST_DRAWN = 100
 
 
 class Pair(NamedTuple):
@@ -38,7 +40,8 @@ class Pair(NamedTuple):
         own = self.twin.scores(score)
         if "best_value" in self.twin.per_run and np.std(shortfall := own - self.twin.per_run["best_value"]) < own.std():
             own = shortfall  # What an easy problem adds is common to both.
-        rng, gaps = np.random.default_rng(0), np.zeros(_DRAWS)
+        rng = np.random.default_rng(0)
+        gaps = np.zeros(_DRAWS)
         for sign, count in ((1, len(real)), (-1, len(twin))):
             drawn = min(count, _MOST_DRAWN)
             gaps += sign * rng.choice(own - own.mean(), (_DRAWS, drawn)).mean(1) * np.sqrt(drawn / count)

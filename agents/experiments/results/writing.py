@@ -43,12 +43,15 @@ def write_curves(folder: Path, result: Result) -> None:
 
 
 def write_report(folder: Path, comparison: Comparison) -> None:
-    results, failures = list(comparison.values()), comparison.failures
-    experiment, score = comparison.experiment, comparison.score
+    results = list(comparison.values())
+    failures = comparison.failures
+    experiment = comparison.experiment
+    score = comparison.score
     paths = {store.entrant.label: store.path for store in storage.agent_folders(folder, experiment)}
     for result in summary.on_shared_problems(results):
         names = {"agent": name_of(result.entrant.agent), "env": name_of(experiment.env), "score": score}
-        columns, final = result.origin.settings.values | names | {"runs": result.runs}, result.scores(score).mean()
+        columns = result.origin.settings.values | names | {"runs": result.runs}
+        final = result.scores(score).mean()
         tensorboard.write_score(paths[result.label], columns, experiment.budget.amount, final, result.tags, _BANDS)
     if not _is_search(folder):
         _write_headlines(paths, results)
@@ -71,10 +74,12 @@ def _write_headlines(paths: dict[str, Path], results: Sequence[Result]) -> None:
 
 def _write_policies(folder: Path, result: Result) -> None:
     """Drawing is slow, so the more agents there are, the fewer frames each gets."""
-    frames, count = result.outcome.frames, _MOST_IMAGES // len(result.experiment.agents)
+    frames = result.outcome.frames
+    count = _MOST_IMAGES // len(result.experiment.agents)
     if frames and count:
         with suppress(ValueError):  # The first run's problem cannot be made again.
-            painter, pngs = Painter(result.first_env()), {}
+            painter = Painter(result.first_env())
+            pngs = {}
             limits = painter.limits(frames["policy"][-count:])
             for place in range(len(frames["clock"]))[-count:]:
                 ax = Figure((5.6, 3.6), 70).add_axes((0.13, 0.15, 0.68, 0.8))

@@ -39,7 +39,9 @@ def connected(scheduler: Any) -> Iterator[Any]:
 def run(tasks: list[Task], listener: Listener, client: Any) -> None:
     """Dask plays a unit again if its worker dies."""
     events: Events = queue.SimpleQueue()
-    topic, futures, watch = f"gym-bandits-{uuid.uuid4()}", [], _Watch(client)
+    topic = f"gym-bandits-{uuid.uuid4()}"
+    futures = []
+    watch = _Watch(client)
 
     def done(task: Task, future: Any) -> None:
         if not future.cancelled():  # Otherwise the scheduler has gone, which the watch reports.
@@ -69,8 +71,10 @@ class _Watch:
     """Called while no news comes."""
 
     def __init__(self, client: Any) -> None:
-        self._client, self._address = client, client.scheduler.address
-        self._next_look, self._had_workers = time.monotonic() + _PATIENCE, True
+        self._client = client
+        self._address = client.scheduler.address
+        self._next_look = time.monotonic() + _PATIENCE
+        self._had_workers = True
         self.is_lost = False
 
     def __call__(self) -> None:

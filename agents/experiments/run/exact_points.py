@@ -18,7 +18,9 @@ class ExactPoints:
     """`policies()` gives [run, observation, action], and `kernel()` the env's, which holds each run's own problem."""
 
     def __init__(self, job: Job, instance: Instance, policies: Callable[[], Array], kernel: Callable[[], Any]) -> None:
-        self._instance, self._policies, self._kernel = instance, policies, kernel
+        self._instance = instance
+        self._policies = policies
+        self._kernel = kernel
         self._mdp: Any = instance.mdp
         self._cut = job.budget.scoring_limit(instance.env)
         self._first = np.array(policies()) if job.logs_responses else None

@@ -78,14 +78,18 @@ class _Reporter:
     """Passes on a block's progress ten times a second, and now and then the curves of the first block."""
 
     def __init__(self, report: Report, done: int, is_first: bool) -> None:
-        self._report, self._done, self.is_first = report, done, is_first
-        self._progress_at, self._live_at = time.monotonic() + 0.1, time.monotonic() + LIVE_SECONDS
+        self._report = report
+        self._done = done
+        self.is_first = is_first
+        self._progress_at = time.monotonic() + 0.1
+        self._live_at = time.monotonic() + LIVE_SECONDS
 
     def __call__(self, recorder: Recorder) -> None:
         if (now := time.monotonic()) > self._progress_at:
             recorder.catch_up()
             is_live = self.is_first and now > self._live_at
-            self._progress_at, self._live_at = now + 0.1, now + LIVE_SECONDS if is_live else self._live_at
+            self._progress_at = now + 0.1
+            self._live_at = now + LIVE_SECONDS if is_live else self._live_at
             self._report(self._done + recorder.runs_done, recorder.so_far() if is_live else {})
 
 
@@ -174,7 +178,8 @@ def _play_in_python(job: Job, runs: range, report: _Reporter) -> Outcome:
 def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
     instance = Instance(env)
     problem = instance.model_digest if report.is_first and not job.problem.is_shipped else ""
-    agent, core = job.make_agent(instance.env, runs.start), instance.env.unwrapped
+    agent = job.make_agent(instance.env, runs.start)
+    core = instance.env.unwrapped
 
     def policies() -> Array:
         shape = 1, agent.observation_space.n, agent.action_space.n
@@ -220,7 +225,10 @@ class _Listener:
 
     def __init__(self, job: Job, agent: Agent, recorder: Recorder, report: _Reporter, scored: Scored) -> None:
         recorder.catch_up()
-        self._agent, self._recorder, self._report, self._scored = agent, recorder, report, scored
+        self._agent = agent
+        self._recorder = recorder
+        self._report = report
+        self._scored = scored
         self._in_episodes = job.budget.in_episodes
         self._clock = int(recorder.clock[0])
         self._stops = {stop for stop in recorder.stops if stop > self._clock}

@@ -14,7 +14,8 @@ from agents.experiments.run.exact_points import ExactPoints
 from agents.experiments.run.outcome import Outcome, Points, points_of
 from gym_bandits.checks import Array
 
-_FRAMES, _MOST_FRAME_CELLS = 4, 10_000
+_FRAMES = 4
+_MOST_FRAME_CELLS = 10_000
 _SAMPLED_RUNS = 1000
 
 
@@ -30,7 +31,8 @@ class Recorder:
         policies: Callable[[], Array],
         kernel: Callable[[], Any],
     ) -> None:
-        budget, self._singles = job.budget, len(range(runs.start, min(runs.stop, job.runs.start + job.single_runs)))
+        budget = job.budget
+        self._singles = len(range(runs.start, min(runs.stop, job.runs.start + job.single_runs)))
         self.tally = tally.Tally.blank(len(runs), budget, job.points, self._singles, is_bandit=instance.is_bandit)
         self.step = step  # With a row for each run.
         self.kernel: Any = self.tally  # For the loop.
@@ -39,7 +41,9 @@ class Recorder:
             self.step = self.kernel.shown
         self._exact_stops = budget.readings(job.exact_point_count if instance.mdp else 0).tolist()
         self.stops = sorted({*self._exact_stops, budget.amount // 2, budget.amount} - {0})
-        self._runs, self._budget, self._is_bandit = runs, budget, instance.is_bandit
+        self._runs = runs
+        self._budget = budget
+        self._is_bandit = instance.is_bandit
         self._halfway = np.zeros((2, len(runs)))  # Reward and steps.
         self._exact = ExactPoints(job, instance, policies, kernel) if self._exact_stops else None
         every = -(-len(self._exact_stops) // _FRAMES)
@@ -84,7 +88,9 @@ class Recorder:
 
     def outcome(self, diverged: Any, updated: Any, figures: dict[str, Any]) -> Outcome:
         """Each of the other `figures` is one number, one for each run, or None where it is not known."""
-        curves, singles, per_run = self.tally.curves(), self.tally.single_curves(), self.tally.per_run(self.step)
+        curves = self.tally.curves()
+        singles = self.tally.single_curves()
+        per_run = self.tally.per_run(self.step)
         per_run["late_reward"] = (self.tally.reward.now - self._halfway[0]) / (self.step.steps - self._halfway[1])
         seen_diverged = self._exact.diverged if self._exact else False
         per_run["diverged"] = np.full(len(self._runs), diverged) | seen_diverged
@@ -106,6 +112,7 @@ class Recorder:
 
     def _curve(self, values: Array) -> Array:
         """The rows of `Outcome.curves`, from [point, run]."""
-        count, mean = np.full(len(values), values.shape[1]), values.mean(1)
+        count = np.full(len(values), values.shape[1])
+        mean = values.mean(1)
         squares = ((values - mean[:, None]) ** 2).sum(1)
         return np.array([self._exact_stops, count, mean, squares, values.min(1), values.max(1)])

@@ -21,7 +21,8 @@ def to_bytes(outcome: Outcome, origin: Origin) -> bytes:
     arrays = {f"{group}/{name}": array for group in _GROUPS for name, array in getattr(outcome, group).items()}
     header = {"members": list(arrays), "problem": outcome.problem, "origin": origin._asdict()}
     header["origin"]["settings"] = origin.settings._asdict()  # type: ignore[index]
-    buffer, runs = io.BytesIO(), [outcome.runs.start, outcome.runs.stop]
+    buffer = io.BytesIO()
+    runs = [outcome.runs.start, outcome.runs.stop]
     np.savez(buffer, allow_pickle=False, header=json.dumps(header), runs=runs, seconds=outcome.seconds, **arrays)
     return buffer.getvalue()
 

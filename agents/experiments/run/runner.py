@@ -42,7 +42,8 @@ class Runner:
     def __init__(
         self, experiment: Experiment, jobs: list[Job], folder: Path | None, progress: Progress, finished: Finished
     ) -> None:
-        self._progress, self._finished = progress, finished
+        self._progress = progress
+        self._finished = finished
         self._labels: list[str] = [entrant.label for entrant in experiment.agents[-len(jobs) :]]
         self._failures: dict[str, Exception] = {}
         self._began = time.monotonic()
@@ -91,7 +92,8 @@ class Runner:
         entry.done |= {part.runs: len(part.runs) for part in parts}
         if len(parts) == len(entry.parts):
             segments = [Outcome.join([p for p in parts if p.runs.start in runs]) for runs in entry.segments]
-            entry.parts, entry.live = {}, {}
+            entry.parts = {}
+            entry.live = {}
             if entry.store:
                 entry.store.finish([] if entry.is_stored_whole else segments, entry.origin)
             self._finished(index, segments, entry.origin)

@@ -21,7 +21,8 @@ from gym_bandits.compiled import inline
 from gym_bandits.inspection import Env
 from gym_bandits.streams import Role, Streams
 
-_EPISODES, _STEPS = 100, 10_000
+_EPISODES = 100
+_STEPS = 10_000
 
 
 class Allowance(NamedTuple):
@@ -107,7 +108,8 @@ def of_agent(agent: Agent, allowance: Allowance, between: Callable[[], None]) ->
 
 
 def _in_the_loop(agent: KernelAgent, allowance: Allowance, between: Callable[[], None]) -> Array:
-    step, settings = agent.blank_step(1, copies=1), agent.settings_for(allowance.limit, in_episodes=True)
+    step = agent.blank_step(1, copies=1)
+    settings = agent.settings_for(allowance.limit, in_episodes=True)
     player = player_for(agent, agent.kernel, settings.observations, np.array([agent.seed]), np.zeros(1, bool))
     with (
         kernel_state.kept(agent.kernel),

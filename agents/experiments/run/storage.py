@@ -21,7 +21,10 @@ from agents.experiments.run.outcome import Outcome
 
 Kind = Literal["part", "runs"]
 
-EXPERIMENT, RECORD, AGENT, SEARCH = "experiment.toml", "record.toml", "agent.zip", "search"
+EXPERIMENT = "experiment.toml"
+RECORD = "record.toml"
+AGENT = "agent.zip"
+SEARCH = "search"
 _RESERVED = re.compile(
     r"(search|con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*\.(toml|csv|png)|(report\.txt|trials\.json)|.*tfevents.*",
     re.IGNORECASE,
@@ -166,7 +169,8 @@ class AgentFolder:
             file.unlink()
 
     def _read(self, file: Path) -> tuple[Outcome, Origin]:
-        content, agent = file.read_bytes(), self.path / AGENT
+        content = file.read_bytes()
+        agent = self.path / AGENT
         try:
             outcome, origin = result_file.from_bytes(content)
         except result_file.DAMAGE as error:

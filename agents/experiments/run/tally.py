@@ -100,7 +100,8 @@ class Tally(NamedTuple):
             self.next_point[first] += 1
 
     def mark_pulls(self, point: int, span: int, pulls: int, runs: range) -> None:
-        values, window = self.values, min(pulls, WINDOW)
+        values = self.values
+        window = min(pulls, WINDOW)
         for run in runs:
             values[run] = self.reward.take(run) / span
         self.add(point, _REWARD, values, runs)
@@ -115,7 +116,9 @@ class Tally(NamedTuple):
     def mark_episodes(self, point: int, span: int, step: Step, runs: range) -> None:
         for run in runs:
             count = step.steps[run] if self.in_episodes else step.episodes[run]
-            since, reward, truncated = count - self.marked[run], self.reward.take(run), self.truncated.take(run)
+            since = count - self.marked[run]
+            reward = self.reward.take(run)
+            truncated = self.truncated.take(run)
             steps, episodes = (since, span) if self.in_episodes else (span, since)
             self.marked[run] = count
             self.add_one(point, _REWARD, run, reward / steps)
@@ -135,7 +138,8 @@ class Tally(NamedTuple):
         for run in runs:
             total = reorderable_add(total, values[run] - shift)
             squares = reorderable_add(squares, (values[run] - shift) ** 2)
-            depth, height = maximum(depth, -values[run]), maximum(height, values[run])
+            depth = maximum(depth, -values[run])
+            height = maximum(height, values[run])
         _accumulate(sums, shift, len(runs), total, squares, -depth, height)
         for run in range(np.int64(runs.start), np.minimum(np.int64(runs.stop), self.singles.shape[2])):
             self.keep(point, tag, run, values[run])
@@ -170,7 +174,8 @@ class Tally(NamedTuple):
 
     def per_run(self, step: Step) -> dict[str, Array]:
         """NaN stands for a return in a run that finished no episode."""
-        runs, episodes = np.arange(len(self.regret)), np.where(step.episodes > 0, step.episodes, np.nan)
+        runs = np.arange(len(self.regret))
+        episodes = np.where(step.episodes > 0, step.episodes, np.nan)
         with np.errstate(invalid="ignore"):
             final_return = recent_mean(self.past_reward, step.episodes, runs)
         own = (
