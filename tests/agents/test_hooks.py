@@ -9,9 +9,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from agents import GRPO, ActorCritic, BanditAgent, GradientBandit, Reinforce, evaluate, load, train
+from agents import GRPO, ActorCritic, BanditAgent, FastDQN, FastPPO, GradientBandit, Reinforce, evaluate, load, train
 from agents.core import hooks
 from agents.gradient_bandit import GradientBanditKernel
+from agents.parts import optimizers
 
 
 class Still(NamedTuple):
@@ -159,3 +160,35 @@ def test_a_users_optimiser_with_a_counter_works_with_every_policy(cls, policy, t
     whole, halved = (cls(gym.make("KArmed-v0", **bandit), seed=0, **arguments).learn(steps) for steps in (160, 80))
     halved.save(tmp_path / "agent.zip")
     np.testing.assert_array_equal(load(tmp_path / "agent.zip", halved.env).learn(80).parameters, whole.parameters)
+
+
+@pytest.mark.parametrize("twin", [FastPPO, FastDQN])
+def test_a_twin_follows_a_users_optimiser_and_is_not_exported_without_it(twin):
+    class Still(twin):
+        def make_optimizer(self, function):
+            return Discarding()
+
+    agent = Still("KArmed-v0", seed=0)
+    first = agent.parameters.copy()
+    assert agent.learn(200).has_updated
+    np.testing.assert_array_equal(agent.parameters, first)
+    with pytest.raises(ValueError, match="no model for the optimiser Discarding"):
+        agent.to_sb3()
+
+
+class Discarding(NamedTuple):
+    def ascend(self, run, function, step_size):
+        optimizers.discard(run, function)
+
+
+def test_a_hook_with_other_arguments_is_named():
+    class Kernel(GradientBanditKernel):
+        def resume(self):
+            pass
+
+    class Mine(GradientBandit):
+        def make_kernel(self, random):
+            return Kernel(*super().make_kernel(random))
+
+    with pytest.raises(ValueError, match=r"Kernel.*\.resume must take \(self, runs\)"):
+        Mine("KArmed-v0").learn(1)

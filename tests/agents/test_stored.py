@@ -12,7 +12,8 @@ from agents.core import saving
 from tests import helpers  # noqa: F401 (one of the files is of its class)
 
 STORED = Path(__file__).parents[1] / "stored"
-RELEASED = json.loads((STORED / "what-0.1.0-did.json").read_text("utf-8"))
+RECORDS = [json.loads(path.read_text("utf-8")) for path in sorted(STORED.glob("what-*-did.json"))]
+RELEASED = {file: then for record in RECORDS for file, then in record.items()}
 
 
 @pytest.mark.parametrize("file", RELEASED)

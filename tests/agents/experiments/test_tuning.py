@@ -8,6 +8,7 @@ import pytest
 import agents
 from agents import Entrant, compare, load_result, resume, sweep, train
 from agents.core.names import AGENTS
+from agents.core.ranges import Axis, Space
 from agents.experiments.plan.search import Search
 from tests.helpers import Averager
 
@@ -80,3 +81,13 @@ def test_train_tunes_for_its_own_budget_and_a_subclass_as_its_base():
 
 def test_a_grid_of_ones_own_says_when_its_winner_is_at_the_edge():
     assert "at the edge in c" in str(sweep([Entrant("ucb", grid={"c": [2, 99]})], "KArmed-v0", runs=9, steps=99)["ucb"])
+
+
+def test_an_agent_of_ones_own_is_tuned_over_the_ranges_that_it_gives():
+    class Mine(agents.UCB):
+        def search_spaces(self, budget):
+            return [Space([Axis("c", 3, 4, least=3, most=4)])]
+
+    result = agents.compare([Mine], "KArmed-v0", runs=4, steps=20, tuned=True)
+    tried = {one.hyperparameters["c"] for one in result.search.values()}
+    assert (min(tried), max(tried)) == (3, 4)
