@@ -32,7 +32,7 @@ class A2CRule(NamedTuple):
 
     @outlined
     def learn(self, run: int, rollout: Trajectory) -> None:
-        """One step up the rollout's mean of Aₜ log π(Aₜ|Sₜ) + c₂ entropy − c₁ (v − target)²."""
+        """One step up the rollout's mean of Aₜ log π(Aₜ|Sₜ) + ent_coef × entropy − vf_coef × (v − target)²."""
         advantages = self.estimator.weigh(run, rollout)
         every_step = range(len(advantages))
         self.losses.begin_update(run, rollout)

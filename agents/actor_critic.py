@@ -51,7 +51,8 @@ class ActorCriticKernel(NamedTuple):
                 self.discount[run] *= self.gamma
             else:
                 self.discount[run] = 1.0
-            self.policy.add_score(run, step, run, self.discount[run] * error)
+            row = run  # The step has a row for each run.
+            self.policy.add_score(run, step, row, self.discount[run] * error)
             self.optimizer.ascend(run, self.policy.function, self.step_size)
             self.policy.function.adapt(run, state)
 
@@ -69,7 +70,7 @@ class ActorCriticKernel(NamedTuple):
 class ActorCritic(PolicyAgent):
     """Moves the policy after every step, by the error δ = R + γ v(S') − v(S) of a critic of the same kind.
 
-    Both steps are 0.1 for a table or a linear policy. A network follows Adam, with smaller ones.
+    Both step sizes are 0.1 for a table or a linear policy. A network follows Adam, with smaller ones.
     Where states look alike δ is biased, and on the short corridor it drives the policy into a wall. Such an env is
     refused unless `allow_aliasing` is set.
     """

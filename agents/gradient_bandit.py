@@ -80,6 +80,7 @@ class GradientBanditKernel(NamedTuple):
             baseline[run] = new_mean if self.includes_this_reward else old_mean
 
     def context(self, step: Step, run: int) -> int:
+        """A plain bandit has only one. `PerContextKernel` has several."""
         return 0
 
     def probabilities(self, observations: Array) -> Array:

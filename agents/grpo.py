@@ -37,7 +37,10 @@ class GRPORule(NamedTuple):
     needs_old_policy: bool  # With one epoch and no KL, nothing is compared with it.
 
     def learn(self, run: int, steps: Trajectory) -> None:
-        """Equation 3: for each epoch, one step up Σₜ of the clipped objective, less β KL."""
+        """For each epoch, one step up Σₜ share × (the clipped objective − β KL).
+
+        With aggregate="sequence" and kl_in="loss", that is the paper's equation 3.
+        """
         if self.needs_old_policy:
             for t in range(len(steps.time)):
                 steps.log_probability[t] = self.policy.log_probability(run, steps, t)
@@ -46,13 +49,13 @@ class GRPORule(NamedTuple):
             for t in range(len(weights)):
                 log_probability = steps.log_probability[t]
                 ratio = 1.0
-                gain = weights[t]
+                slope = weights[t]
                 if epoch > 0:  # Until then the policy has not moved, so there is nothing to clip.
                     log_probability = self.policy.log_probability(run, steps, t)
                     ratio = math.exp(log_probability - steps.log_probability[t])
-                    gain = self.objective.slope(weights[t], ratio)
-                cost = self.estimator.scratch_factors[t] * self.penalty.slope(steps, t, log_probability, ratio)
-                self.policy.add_score(run, steps, t, gain - cost)
+                    slope = self.objective.slope(weights[t], ratio)
+                kl_slope = self.estimator.shares[t] * self.penalty.slope(steps, t, log_probability, ratio)
+                self.policy.add_score(run, steps, t, slope - kl_slope)
             self.optimizer.ascend(run, self.policy.function, self.step_size)
 
     def stored(self) -> Stored:
@@ -62,7 +65,7 @@ class GRPORule(NamedTuple):
 class GroupAdvantage(NamedTuple):
     group: Group
     penalty: KLPenalty
-    scratch_factors: Array  # [step]: its share in the aggregate, such as 1 / the group's tokens.
+    shares: Array  # [step]: its share in the aggregate, such as 1 / the group's tokens.
 
     def weigh(self, run: int, steps: Trajectory) -> Array:
         """Each step has its episode's advantage, times its share in the aggregate."""
@@ -71,17 +74,17 @@ class GroupAdvantage(NamedTuple):
         episode = 0
         for t in range(len(steps.time)):
             steps.weights[t] = self.group.weights[episode]
-            self.scratch_factors[t] = self.group.factors[episode]
+            self.shares[t] = self.group.factors[episode]
             if steps.has_ended(t):
                 episode += 1
         return steps.weights
 
     def score_episodes(self, steps: Trajectory) -> None:
-        """An episode's reward is its return, less the KL's cost if that is in the reward."""
+        """An episode's reward is its return, less the KL if that is in the reward."""
         episode = 0
         total = 0.0
         for t in range(len(steps.time)):
-            total += steps.reward[t] - self.penalty.cost(steps, t)
+            total += steps.reward[t] - self.penalty.taken_from_reward(steps, t)
             if steps.has_ended(t):
                 self.group.rewards[episode] = total
                 self.group.lengths[episode] = steps.time[t] + 1
@@ -165,10 +168,10 @@ class GRPO(EpisodicAgent):
             in_loss=0.0 if self.kl_in == "reward" else self.kl,
             is_corrected=self.kl_in == "corrected_loss",
         )
-        factors = np.zeros(self.group_size * self.longest_episode)
+        shares = np.zeros(self.group_size * self.longest_episode)
         rule = GRPORule(
             policy=policy,
-            estimator=GroupAdvantage(self.weigh.make_group(self.group_size), penalty, factors),
+            estimator=GroupAdvantage(self.weigh.make_group(self.group_size), penalty, shares),
             objective=Clipped(*self.clip),
             penalty=penalty,
             optimizer=self.make_optimizer(policy.function),

@@ -52,21 +52,21 @@ class PPORule(NamedTuple):
         for _ in range(self.n_epochs):
             self.passes[run] += 1
             self.losses.begin(run, EPOCH)
-            self.random.permute(run, order)
+            self.random.permute(run, order)  # It now holds every step, in a random order.
             for first in range(0, len(order), self.batch_size):
                 minibatch = order[first : first + self.batch_size]
                 self.losses.begin(run, MINIBATCH)
                 divergence = self.add_policy_gradient(run, rollout, advantages, minibatch)
                 value_loss = self.estimator.add_value_gradient(run, rollout, minibatch, self.vf_coef, value_clip)
                 self.losses.note_minibatch(run, value_loss, divergence)
-                if divergence > 1.5 * self.target_kl:
+                if divergence > 1.5 * self.target_kl:  # Where SB3 stops early.
                     optimizers.discard(run, actor)
                     optimizers.discard(run, critic)
                     return
                 self.optimizer.ascend_both(run, actor, critic, self.learning_rate.at(rollout.progress))
 
     def add_policy_gradient(self, run: int, rollout: Trajectory, advantages: Array, minibatch: Array) -> float:
-        """That of the clipped objective + c₂ entropy. Gives an estimate of the KL from the old policy."""
+        """Add ∇ (the clipped objective + ent_coef × entropy). Gives the KL, estimated as the mean of r − 1 − log r."""
         clip = self.clip_range.at(rollout.progress)
         objective = Clipped(clip, clip)
         centre, scale = self.estimator.normalisation(advantages, minibatch)

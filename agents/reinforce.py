@@ -29,7 +29,10 @@ class ReinforceRule(NamedTuple):
     entropy: float
 
     def learn(self, run: int, steps: Trajectory) -> None:
-        """Equation 13.11: θ += α Σₜ γᵗ (Gₜ − bₜ) ∇ log π(Aₜ|Sₜ), averaged over the episodes."""
+        """§13.4, summed over an episode: θ += α Σₜ γᵗ (Gₜ − bₜ) ∇ log π(Aₜ|Sₜ), with any entropy bonus.
+
+        Several episodes are averaged.
+        """
         weights = self.estimator.weigh(run, steps)
         for t in range(len(weights)):
             self.policy.add_score(run, steps, t, weights[t], self.entropy / steps.episodes)
@@ -152,15 +155,15 @@ class Reinforce(EpisodicAgent):
             credits_total=self.returns == "total",
         )
         rule = ReinforceRule(policy, estimator, self.make_optimizer(policy.function), self.step_size, self.entropy)
-        # These baselines learn from the first batch, and cancel its weights.
+        # With no data yet, these baselines equal the return, so the first update is 0.
         idle_updates = 1 if isinstance(baseline, TimedValue | baselines.MeanReturn) else 0
         return Learner.of(rule, self._make_collector(random.runs), random, idle_updates)
 
     def _make_collector(self, runs: int) -> Episodes:
-        first_piece = self.longest_episode
+        first_cut = self.longest_episode
         if self.policy == "mlp" and not inspection.time_limit(self.env):
-            first_piece = min(100, first_piece)  # The env may never end an episode.
+            first_cut = min(100, first_cut)  # The env may never end an episode.
         buffer = Buffer.blank(self.blank_step(runs), self.episodes_per_update * self.longest_episode)
         if self.returns == "total":
             buffer = buffer._replace(scratch_credit=np.zeros_like(buffer.scratch_returns))
-        return Episodes.of(buffer, self.episodes_per_update, first_piece, self.longest_episode)
+        return Episodes.of(buffer, self.episodes_per_update, self.longest_episode, first_cut)

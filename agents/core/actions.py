@@ -85,6 +85,13 @@ class Actions:
         self._round(chosen[0])
         return action
 
+    def require_indices(self, chosen: Array) -> None:
+        """For actions from a file, as a kernel holds them. Compiled code would follow a bad one out of its array."""
+        if not isinstance(self.space, Box):
+            counts = self.count or np.ravel(getattr(self.space, "nvec", 2))
+            if not ((chosen >= 0) & (chosen < counts)).all():
+                raise ValueError(f"a stored action is not in {self.space}")
+
     def blank(self, runs: int) -> Array:
         return np.zeros(runs, np.uint32) if self.count else np.zeros((runs, math.prod(self.space.shape)))
 

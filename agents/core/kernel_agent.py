@@ -244,7 +244,10 @@ class KernelAgent(OnlineAgent):
 
     def _read(self, probabilities: Callable[[Array], Array], observation: Any) -> Array:
         seen, is_batch = self._observations.encode_all(observation)
-        table = np.array(probabilities(seen)[0]).reshape(len(seen), self.action_count)
+        table = np.array(probabilities(seen)[0])
+        if table.size != len(seen) * self.action_count:
+            raise ValueError(f"{probabilities.__qualname__} must give [run, observation, action]")
+        table = table.reshape(len(seen), self.action_count)
         return table if is_batch else table[0]
 
     def _overrides(self, method: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from agents.core import hooks
 from gym_bandits.checks import Array
 
-Stored = dict[str, Any]  # What a `stored` method gives.
+Stored = dict[str, Any]  # What a `stored` method gives. A part under the name "" adds no prefix.
 
 
 def stored(kernel: Any, prefix: str = "") -> dict[str, Array]:

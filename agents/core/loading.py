@@ -2,12 +2,14 @@
 
 import importlib
 import inspect
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from agents.core import making, migrations, normalisers, saving, spaces
 from agents.core.base import Agent
+from agents.core.kernel_agent import KernelAgent
 from agents.core.names import AGENTS, SB3_NAMES, is_sb3s
 from gym_bandits import checks
 from gym_bandits.inspection import Env
@@ -36,7 +38,7 @@ def implied_arguments(agent: Any, may_import: bool = True) -> dict[str, Any]:
     return {"algorithm": cls} if is_sb3s(cls) else {}
 
 
-def load(path: str | PathLike[str], env: Env | str, **arguments: Any) -> Agent:
+def load(path: str | PathLike[str], env: Env | str | Callable[[], Env], **arguments: Any) -> Agent:
     """The agent in a file, on an env with the same spaces. If it uses classes of your own, import those first.
 
     `arguments` are those of the agent's that no file can hold, such as a lambda.
@@ -50,9 +52,9 @@ def load(path: str | PathLike[str], env: Env | str, **arguments: Any) -> Agent:
         raise ValueError(f"cannot load {path}: {error}") from error
 
 
-def from_bytes(content: bytes, env: Env | str, spare: dict[str, Any]) -> Agent:
+def from_bytes(content: bytes, source: Any, spare: dict[str, Any]) -> Agent:
     """Arguments that the file lacks come from `spare`."""
-    env = making.as_env(env)
+    env = making.as_env(source)
     try:
         saved = saving.unpack(content)
         if saved.normalisers is not None:
@@ -68,6 +70,8 @@ def from_bytes(content: bytes, env: Env | str, spare: dict[str, Any]) -> Agent:
             )
         arguments = cls.with_code(saved.hyperparameters, may_import=False) | {name: spare[name] for name in missing}
         agent: Agent = cls(spaces.with_keys_as(env, saved.spaces), **arguments)
+        if isinstance(agent, KernelAgent):
+            agent.make_env = making.maker_of(source)
         agent.take_up(migrations.upgraded(saved, agent, content), content)
         normalisers.take_over(agent, saved.normalisers)
     except saving.DAMAGE as error:

@@ -6,6 +6,7 @@ import sysconfig
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -51,11 +52,18 @@ def make_env(source: EnvSpec | Callable[..., Any], arguments: dict[str, Any]) ->
     return env
 
 
+def maker_of(env: Any) -> Callable[[], gym.Env[Any, Any]] | None:
+    """Where a class or a function was given in place of an env."""
+    return partial(make_env, env, {}) if callable(env) else None
+
+
 def as_env(env: Any) -> gym.Env[Any, Any]:
+    if maker := maker_of(env):
+        env = maker()
     if type(env).__name__ == "DummyVecEnv" and env.num_envs == 1:  # What SB3's `make_vec_env` gives by default.
         [env] = env.envs
     if not isinstance(env, str | gym.Env):
-        raise ValueError(f"env must be one Gymnasium env or an id, not {type(env).__name__}")
+        raise ValueError(f"env must be one Gymnasium env or an id, not {type(env).__name__}. For several, see n_envs")
     for name in () if isinstance(env, str) else ("observation_space", "action_space"):
         if not isinstance(getattr(env, name, None), gym.Space):
             raise ValueError(f"{type(env).__name__}.__init__ must set {name} to one of Gymnasium's spaces")

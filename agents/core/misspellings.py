@@ -1,4 +1,4 @@
-"""Finding a method that was meant as a hook, but whose name or arguments are not a hook's."""
+"""Finding a method that was meant as a hook, but that nothing would ever call."""
 
 import difflib
 import functools
@@ -6,15 +6,15 @@ import inspect
 from typing import Any
 
 from agents.core import hooks, kernel_state, making
-from gym_bandits.introspection import names_in, signature_of
+from gym_bandits.introspection import names_in
 
-_DECLARED = {name: hook for name, hook in vars(hooks).items() if hasattr(hook, "default")}
-_DECLARED |= {"act": hooks.AgentKernel.act, "update": hooks.AgentKernel.update}
-_HOOKS = {*_DECLARED, "prepare", "learn", "ascend"}  # The last three are a baseline's and an optimiser's.
+_HOOKS = {"act", "update", "prepare", "learn", "ascend"}  # The last three are a baseline's and an optimiser's.
+_HOOKS |= {name for name, hook in vars(hooks).items() if hasattr(hook, "default")}
+_IN_A_KERNEL = {"losses": "latest_losses", "action_probabilities": "probabilities"}  # By the agent's own names.
+_MAKERS = {"make_baseline", "make_optimizer"}  # Not every agent has them.
 
 
 def refuse_in(kernel: Any, agent: type) -> None:
-    _require_arguments(kernel.__class__)
     _refuse(tuple(dict.fromkeys(type(part) for part in kernel_state.parts(kernel) if isinstance(part, tuple))), agent)
 
 
@@ -29,21 +29,14 @@ def _refuse(kernels: tuple[type, ...], agent: type) -> None:
     _refuse_near(agent, set(), {name for name in _methods(agent) if name.startswith("make_")} - used)
 
 
-@functools.lru_cache(maxsize=100)
-def _require_arguments(kernel: type) -> None:
-    for name in _DECLARED.keys() & _methods(kernel).keys():
-        _, *arguments = signature_of(_DECLARED[name]).parameters
-        try:
-            signature_of(getattr(kernel, name)).bind("self", *arguments)
-        except TypeError:
-            raise ValueError(f"{kernel.__name__}.{name} must take ({', '.join(['self', *arguments])})") from None
-
-
 def _refuse_near(cls: type, hook_names: set[str], unused: set[str]) -> None:
     ours = {name for base in cls.__mro__ if making.is_ours(base) for name in _methods(base)}
     expected = ours | (hook_names - set(_methods(cls)))
     for name in sorted(unused - ours - hook_names):
-        if not name.startswith("_") and (nearest := difflib.get_close_matches(name.lower(), expected, 1, 0.8)):
+        if name in _MAKERS:
+            raise ValueError(f"nothing calls {cls.__name__}.{name}, since this kind of agent takes no such part")
+        meant = _IN_A_KERNEL.get(name, name.lower())
+        if not name.startswith("_") and (nearest := difflib.get_close_matches(meant, expected, 1, 0.8)):
             raise ValueError(f"nothing calls {cls.__name__}.{name}; did you mean {nearest[0]}?")
 
 

@@ -47,6 +47,7 @@ def share(env: Env, other: Env) -> None:
     for kind in _KINDS:
         for layer, others_layer in zip(_layers(env, kind), _layers(other, kind), strict=True):
             setattr(others_layer, kind, getattr(layer, kind))
+            others_layer.update_running_mean = layer.update_running_mean
 
 
 def require_alike(env: Env, statistics: Statistics) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from agents.core import generators, spaces, stepping
 from agents.core.base import OnStep
 from agents.core.budget import Budget
-from agents.core.copies import Copies, copy_of
+from agents.core.copies import Copies, contents_of, copy_of
 from agents.core.hooks import for_problem
 from agents.core.loop import Loop, LoopSettings, NoRecorder, Recorder
 from agents.core.python_env import Exchange, PythonEnv, PythonEnvKernel, Scored
@@ -70,7 +71,10 @@ def _compiled_copies(agent: KernelAgent, source: KernelEnv, step: Step) -> Itera
     copies = agent._copies
     goes_on = bool(copies and copies.kernel and agent._env_is_as_left())
     if goes_on:
-        kernel = copies.kernel
+        kernel: Any = copies.kernel
+        if source is not agent.env.unwrapped:  # A stand-in reads the env anew, since it may have been edited.
+            kernel = source.make_kernel(copies.kernel.random)
+            kernel.state[:] = copies.kernel.state
         step.observation[:] = copies.observation
         step.age[:] = copies.age
     else:
@@ -96,47 +100,51 @@ def in_python(
     blank = agent.blank_step(1)
     step = agent._step._replace(observation=blank.observation, action=blank.action)
     exchange = Exchange(step, agent._observations, agent._actions, has_regret)
-    with generators.installed(agent._generators), ExitStack() as stack:
+    with generators.installed(agent._generators):
         others = _join(agent, exchange)
-        first = _FirstEnv(agent, agent.env, exchange, 0, stack.enter_context(scoring(agent.env)))
-        envs: list[_CountedEnv] = [first]
-        for row, env in enumerate(others, 1):
-            envs.append(_CountedEnv(agent, env, exchange, row, stack.enter_context(scoring(env))))
-
-        def report() -> None:
-            first.update_agent()
-            for env in envs:
-                env.report(on_step)
-
         try:
-            step.age[0] = agent._age
-            first.show(agent._observation, "step" if agent._age else "reset")
-            step.observation[:] = exchange.seen
-            core = agent.env.unwrapped
-            kernel = for_problem(agent.kernel, core.kernel if isinstance(core, KernelEnv) else None)
-            settings = agent.settings_for(budget.episode_limit(agent.env), budget.in_episodes)
-            yield Loop(PythonEnvKernel.of(envs, report if on_step else None), kernel, recorder, step, settings)
+            with ExitStack() as stack:
+                envs = [
+                    _CountedEnv(agent, env, exchange, row, stack.enter_context(scoring(env)))
+                    for row, env in enumerate([agent.env, *others])
+                ]
+                stack.callback(envs[0].note_position)
+                step.age[0] = agent._age
+                envs[0].show(agent._observation, "step" if agent._age else "reset")
+                step.observation[:] = exchange.seen
+
+                core = agent.env.unwrapped
+                kernel = for_problem(agent.kernel, core.kernel if isinstance(core, KernelEnv) else None)
+                watch = partial(_report, envs, on_step) if on_step else None
+                settings = agent.settings_for(budget.episode_limit(agent.env), budget.in_episodes)
+                yield Loop(PythonEnvKernel.of(envs, watch), kernel, recorder, step, settings)
         finally:
-            first.update_agent()
             if others:
-                agent._copies = Copies(step.observation.copy(), step.age.copy(), others=others)
+                agent._copies = Copies(step.observation.copy(), step.age.copy(), None, others, contents_of(agent.env))
+
+
+def _report(envs: list[_CountedEnv], on_step: OnStep) -> None:
+    envs[0].note_position()
+    for env in envs:
+        env.report(on_step)
 
 
 def _join(agent: KernelAgent, exchange: Exchange) -> list[Env]:
-    """Gives all copies but the first, and notes where they are. If the first starts anew, so do they."""
+    """Gives all copies but the first, and notes where they are. If the first has changed, all start anew."""
     copies = agent._copies
-    if agent.n_envs > 1 and not (copies and copies.others):
+    if agent.n_envs > 1 and not (copies and copies.others and copies.contents == contents_of(agent.env)):
         agent._observation = None
     if not agent._join_env() and copies:
         exchange.seen[:] = copies.observation
         exchange.step.age[:] = copies.age
         return list(copies.others)
     agent.drop_copies()
-    others = [copy_of(agent.env, agent.make_env) for _ in range(1, agent.n_envs)]
-    for row, env in enumerate(others, 1):
-        seed = int(_seeds_of_copies(agent)[row])
+    others = []
+    for row, seed in enumerate(_seeds_of_copies(agent).tolist()[1:], 1):
+        env = copy_of(agent.env, agent.make_env, seed)
         generators.seed_spaces(env, seed)
         PythonEnv(env, exchange, row).show(stepping.reset(env, seed), "reset")
+        others.append(env)
     return others
 
 
@@ -165,14 +173,11 @@ class _CountedEnv(PythonEnv):
         self._attributes["num_timesteps"] += 1
         self._latest = result
 
-    def report(self, on_step: Any) -> None:
+    def report(self, on_step: OnStep) -> None:
         _, reward, terminated, _, info = self._latest
         on_step(reward, terminated, self.exchange.step.truncated.item(self._row), info)
 
-
-class _FirstEnv(_CountedEnv):
-    """The agent's own, whose position is saved with the agent."""
-
-    def update_agent(self) -> None:
+    def note_position(self) -> None:
+        """For the first copy, which is the agent's own env."""
         self._attributes["_observation"] = spaces.own(self.observation)
         self._attributes["_age"] = self.exchange.step.age.item(0)

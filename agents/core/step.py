@@ -8,7 +8,10 @@ from gym_bandits.checks import Array
 
 
 class Step(NamedTuple):
-    """The present step of each run. Every field is [run], except that a row of floats makes it [run, feature]."""
+    """The present step of each run. Every field is [run], or for a row of floats [run, feature].
+
+    That is with one env for each run. `StepOfCopies` is for several.
+    """
 
     observation: Array
     action: Array

@@ -11,7 +11,7 @@ from gym_bandits.compiled import optional
 
 
 class Baseline(Protocol):
-    """It may also have `prepare(run, steps)`, which comes before an update, and `learn(run, steps)`, which follows."""
+    """It may also have `prepare(run, steps)`, before the calls of `value`, and `learn(run, steps)` after them."""
 
     def value(self, run: int, steps: Trajectory, t: int) -> float:
         """bₜ, for the step at place t of the batch."""
@@ -33,7 +33,7 @@ class NoBaseline(NamedTuple):
 
 
 class MeanReturn(NamedTuple):
-    """The mean return of earlier episodes. With none, each step is its own baseline, so the first update is 0."""
+    """The mean return of earlier episodes. Before there is one, bₜ = Gₜ, so the first update is 0."""
 
     mean: Array  # [run]
     episodes: Array

@@ -48,6 +48,7 @@ class BestOfK(NamedTuple):
     """k × (the best of this episode and k − 1 others, less the best of k others), averaged over all such choices.
 
     That is unbiased for the gradient of the best reward among k tries, which for rewards of 0 or 1 is pass@k.
+    Where k is the group's size, all the others stand for the k others.
     """
 
     k: int

@@ -30,15 +30,15 @@ class Clipped(NamedTuple):
 
 
 class KLPenalty(NamedTuple):
-    """β KL(π ‖ π_ref), estimated at each step from d = log π − log π_ref. One of the two βs is 0."""
+    """β KL(π ‖ π_ref), estimated at each step from d = log π − log π_ref."""
 
     reference: FirstPolicy
-    in_reward: float
+    in_reward: float  # β is this or `in_loss`, by where the penalty goes. The other is 0.
     in_loss: float
     is_corrected: bool
 
-    def cost(self, steps: Trajectory, t: int) -> float:
-        """β d, to take from the step's reward."""
+    def taken_from_reward(self, steps: Trajectory, t: int) -> float:
+        """β d."""
         if self.in_reward == 0:
             return 0.0
         return float(self.in_reward * (steps.log_probability[t] - self.reference.log_probability(steps, t)))
@@ -55,7 +55,11 @@ class KLPenalty(NamedTuple):
 
 
 @inline
-def clipped_squared_error(change: float, wanted: float, clip: float) -> tuple[float, float]:
-    """(clip(change) − wanted)², for a value that has changed since the rollout; and its derivative by that value."""
-    error = min(max(change, -clip), clip) - wanted
-    return error**2, 2 * error if abs(change) <= clip else 0.0
+def clipped_squared_error(change: float, advantage: float, clip: float) -> tuple[float, float]:
+    """(v − target)², and its derivative by v.
+
+    v is the rollout's value plus its `change` since, clipped. The target is the rollout's value plus the advantage.
+    """
+    error = min(max(change, -clip), clip) - advantage
+    slope = 2 * error if abs(change) <= clip else 0.0
+    return error**2, slope

@@ -24,7 +24,7 @@ class TimedValue(NamedTuple):
 
     critic: NetworkCritic
     by_time: Array  # [run, time]
-    times: Array  # [run]: how many of those are known.
+    known_times: Array  # [run]: how many of those are known.
     spread: Array  # [run]: of returns about `by_time`. The network's output is in these units.
     scratch_sums: Array  # [time, 2]: a batch's count and total of returns.
 
@@ -34,7 +34,9 @@ class TimedValue(NamedTuple):
         return cls(critic, np.zeros((runs, longest)), np.zeros(runs, np.int64), np.zeros(runs), np.zeros((longest, 2)))
 
     def value(self, run: int, steps: Trajectory, t: int) -> float:
-        if not self.times[run]:  # With no baseline, the first gradient is so large that it would stall Adam for long.
+        if not self.known_times[
+            run
+        ]:  # With no baseline, the first gradient is so large that it would stall Adam for long.
             return float(steps.credit[t])
         return float(self.by_time[run, steps.time[t]] + self.spread[run] * self.critic.value(run, steps.observation[t]))
 
@@ -58,11 +60,11 @@ class TimedValue(NamedTuple):
             sums[steps.time[t], 1] += steps.returns[t]
             times = max(times, int(steps.time[t]) + 1)
         for time in range(times):
-            by_time[time] += (_RATE if time < self.times[run] else 1.0) * (
+            by_time[time] += (_RATE if time < self.known_times[run] else 1.0) * (
                 sums[time, 1] / sums[time, 0] - by_time[time]
             )
             sums[time, 0] = sums[time, 1] = 0.0
-        self.times[run] = max(self.times[run], times)
+        self.known_times[run] = max(self.known_times[run], times)
 
     def fit(self, run: int, steps: Trajectory) -> None:
         """One step down the mean squared error."""
@@ -81,9 +83,9 @@ class TimedValue(NamedTuple):
         return float(steps.returns[t] - self.by_time[run, steps.time[t]])
 
     def stored(self) -> Stored:
-        return {"": self.critic, "by_time": self.by_time[0, : self.times[0]], "spread": self.spread}
+        return {"": self.critic, "by_time": self.by_time[0, : self.known_times[0]], "spread": self.spread}
 
     def restore(self, saved: dict[str, Any], observations: int) -> dict[str, Array]:
         known = saved["by_time"][: self.by_time.shape[1]]  # The time limit may differ.
-        self.by_time[0, : len(known)], self.times[0] = known, len(known)
+        self.by_time[0, : len(known)], self.known_times[0] = known, len(known)
         return {"by_time": known}

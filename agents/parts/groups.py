@@ -9,7 +9,7 @@ import numpy as np
 
 from agents.core.kernel_state import Stored
 from agents.core.step import Step
-from agents.parts.episodes import fits_as_episodes
+from agents.parts.episodes import Episodes
 from agents.parts.trajectory import Buffer
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
@@ -27,31 +27,28 @@ _ELSEWHERE = (
 
 class Groups(NamedTuple):
     buffer: Buffer
-    size: int
-    longest: int  # Of a longer episode, only so many steps are kept.
+    episodes: Episodes  # It fills that buffer.
     keys: Streams
     random: Streams  # The agent's, which draws each new key.
     scratch_full: Array  # [run]
 
     @classmethod
-    def blank(cls, step: Step, size: int, longest: int, random: Streams) -> Groups:
+    def blank(cls, step: Step, size: int, longest_episode: int, random: Streams) -> Groups:
+        """Of a longer episode, only so many steps are kept."""
+        buffer = Buffer.blank(step, size * longest_episode)
+        episodes = Episodes.of(buffer, size, longest_episode, longest_episode)
         keys = Streams.seeded(random.counters, Role.ENV)
-        return cls(Buffer.blank(step, size * longest), size, longest, keys, random, np.zeros(random.runs, np.uint64))
+        return cls(buffer, episodes, keys, random, np.zeros(random.runs, np.uint64))
 
     def add(self, step: Step, runs: range) -> Array:
+        buffer = self.buffer
         full = 0
         for run in runs:
-            time = step.age[run]
-            if (
-                time == 0
-                and self.buffer.episodes[run]
-                and _differs(step.observation, run, self.buffer.observation[run])
-            ):
+            if step.age[run] == 0 and buffer.episodes[run] and _differs(step.observation, run, buffer.observation[run]):
                 raise ValueError(_ELSEWHERE)
-            if time < self.longest:
-                is_cut = time + 1 == self.longest and not step.terminated[run]
-                self.buffer.add(step, run, run, time, step.truncated[run] or is_cut)
-            if self.buffer.episodes[run] == self.size:
+            if step.age[run] < self.episodes.longest_episode:
+                self.episodes.store(step, run)
+            if buffer.episodes[run] == self.episodes.size:
                 self.keys.counters[run] = self.random.bits(run)
                 self.scratch_full[full] = run
                 full += 1
@@ -69,15 +66,11 @@ class Groups(NamedTuple):
 
     def abandon_episode(self) -> None:
         """The whole group goes, since the env may now have other starts."""
+        self.episodes.abandon_episode()
         self.buffer.keep(0)
 
     def stored(self) -> Stored:
-        return self.buffer.stored() | {"keys": self.keys}
-
-    def restore(self, saved: dict[str, Array], observations: int) -> dict[str, Array]:
-        if fits_as_episodes(saved, self.size, self.longest, self.longest):
-            self.buffer.take_up(saved, observations)
-        return self.buffer.stored()
+        return {"": self.episodes, "keys": self.keys}
 
 
 @inline

@@ -11,11 +11,13 @@ from agents.parts.trajectory import Buffer
 from gym_bandits.checks import Array
 from gym_bandits.compiled.views import head
 
+_STEPS, _EPISODES = range(2)
+
 
 class Rollouts(NamedTuple):
     buffer: Buffer
     copies: int
-    budget: Array  # The steps, and the episodes, of a budget that rollouts give way to. Otherwise 0.
+    budget: Array  # [_STEPS or _EPISODES]: a short budget, which rollouts end early to fit. Otherwise 0.
     began: Array  # [run]: that budget's clock as the rollout began.
     scratch_full: Array  # [run]
 
@@ -31,10 +33,10 @@ class Rollouts(NamedTuple):
             scratch_full=np.zeros(runs, np.uint64),
         )
 
-    def give_way_to(self, budget: Budget | None) -> None:
+    def shorten_for(self, budget: Budget | None) -> None:
         self.budget[:] = 0
         if budget:
-            self.budget[int(budget.in_episodes)] = budget.amount
+            self.budget[_EPISODES if budget.in_episodes else _STEPS] = budget.amount
 
     def add(self, step: Step, runs: range) -> Array:
         full = 0
@@ -43,7 +45,7 @@ class Rollouts(NamedTuple):
             for row in step.rows(run):
                 self.buffer.add(step, run, row, step.age[row], step.truncated[row])
                 endings += step.terminated[row] | step.truncated[row]
-            if self.budget[1]:
+            if self.budget[_EPISODES]:
                 is_full = self.is_full(run, step.episodes[run], step.episodes[run] + endings)
             else:
                 is_full = self.is_full(run, step.steps[run], step.steps[run] + step.copies())
@@ -54,7 +56,7 @@ class Rollouts(NamedTuple):
 
     def is_full(self, run: int, clock_before: int, clock: int) -> bool:
         length = self.buffer.length[run]
-        budget = self.budget[0] + self.budget[1]
+        budget = self.budget[_STEPS] + self.budget[_EPISODES]
         is_cut = clock_before < budget and ends_early(length, self.began[run], clock, budget)
         if length < self.buffer.reward.shape[1] and not is_cut:
             return False

@@ -26,9 +26,9 @@ class Trajectory(NamedTuple):
     time: Array  # The step's t, which is 0 where an episode starts.
 
     # Whoever learns from the steps fills these in.
-    returns: Array  # Gₜ
+    returns: Array  # Gₜ, or under GAE the λ-return.
     credit: Array  # What REINFORCE credits the action with: Gₜ, or with returns="total" G₀.
-    weights: Array  # How much ∇ log π(Aₜ|Sₜ) counts.
+    weights: Array  # The estimator's weight on ∇ log π(Aₜ|Sₜ), before any clipping or normalising.
     log_probability: Array  # log π(Aₜ|Sₜ), as it was when the action was taken.
     slots: Array  # Where a function holds the step's outputs, once `load_all` has computed them.
 
@@ -62,7 +62,7 @@ class Buffer(NamedTuple):
     length: Array  # [run]
     episodes: Array  # [run]
     scratch_returns: Array  # [step]: runs learn in turn, so they share this room.
-    scratch_credit: Array  # At first the very same array.
+    scratch_credit: Array  # The same array, unless the credit is not Gₜ.
     scratch_weights: Array
     scratch_log_probability: Array
     scratch_slots: Array
@@ -129,7 +129,7 @@ class Buffer(NamedTuple):
         return {name: getattr(self, name)[0, : self.length[0]] for name in _COLUMNS}
 
     def take_up(self, saved: dict[str, Array], observations: int) -> None:
-        """As the first run's. Compiled code trusts indices, so they are checked."""
+        """As the first run's. Compiled code trusts an observation's index, so that is checked."""
         if observations:
             checks.whole("observation", saved["observation"], 0, observations - 1)
             checks.whole("next_observation", saved["next_observation"], 0, observations - 1)

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from agents.core import spaces
+from agents.core import kernel_state, spaces
 from agents.core.kernel_agent import KernelAgent, functions
 from agents.core.observations import Flattened, Indexed, Reader
 from agents.parts import optimizers
@@ -75,6 +75,12 @@ class PolicyAgent(KernelAgent):
             draw_actions(head, outputs, np.empty(head.outputs), random, actions)
         decoded = np.array([self._actions.decode(action) for action in actions])
         return decoded if is_batch else decoded[0], None
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        for name, array in kernel_state.stored(self.kernel).items():
+            if name in ("trajectory.action", "replay.action"):
+                self._actions.require_indices(array)
 
     def make_policy(self, random: Streams) -> Policy:
         head = self._head()

@@ -77,12 +77,12 @@ class Policy(NamedTuple):
             distribution = self.distribution(run, row_of(step.observation, row), outputs)
             self.head.sample(distribution, random, run, step.action, row)
 
-    def add_score(self, run: int, steps: Played, t: int, weight: float, entropy: float = 0.0) -> None:
-        """Add weight × ∇ log π(Aₜ|Sₜ) + entropy × ∇ entropy(π(·|Sₜ)), for the optimiser's next step."""
-        if weight != 0 or entropy != 0:
+    def add_score(self, run: int, steps: Played, t: int, weight: float, entropy_weight: float = 0.0) -> None:
+        """Add weight × ∇ log π(Aₜ|Sₜ) + entropy_weight × ∇ entropy(π(·|Sₜ)), for the optimiser's next step."""
+        if weight != 0 or entropy_weight != 0:
             choice = self.choice(run, steps, t, self.function.visit(run, steps.observation[t]))
             choice.add_score(weight)
-            choice.add_entropy_slope(entropy)
+            choice.add_entropy_slope(entropy_weight)
 
     def choice(self, run: int, steps: Played, t: int, slot: int) -> Choice:
         """For a step whose outputs the function holds in this slot."""

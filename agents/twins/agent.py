@@ -1,7 +1,7 @@
 """SB3's arguments, read without SB3."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import gymnasium as gym
@@ -54,9 +54,8 @@ class Twin(PolicyAgent):
         if isinstance(env, str) and env in ("MlpPolicy", "MultiInputPolicy", "CnnPolicy"):
             raise ValueError(f"a twin takes the env first and needs no {env!r}: {type(self).__name__}(env, ...)")
         given = self._read_network(policy_kwargs, others)
-        if callable(env):
-            self.make_env = partial(making.make_env, env, {})
-            env = self.make_env()
+        self.make_env = making.maker_of(env)
+        env = making.as_env(env)
         is_sb3s = isinstance(policy, str) and policy in ("MlpPolicy", "MultiInputPolicy")
         super().__init__(env, "mlp" if is_sb3s else checks.given(policy, "mlp"), features, (), initial_policy, seed)
         self._settle(policy_kwargs=given or None)
@@ -76,7 +75,7 @@ class Twin(PolicyAgent):
         return [name for name in dict.fromkeys([*own, *cls.FIXED, "device"]) if name != "others"]
 
     @classmethod
-    def from_sb3(cls, model: Any, env: Env | str, seed: int | None = None) -> Self:
+    def from_sb3(cls, model: Any, env: EnvOrMaker, seed: int | None = None) -> Self:
         """A twin with the model's hyperparameters, and with all that it has learned and counted."""
         return conversion.twin_like(model, cls, env, seed)  # type: ignore[no-any-return]
 

@@ -129,7 +129,7 @@ class OnPolicyTwin(Twin):
         return short_budgets.fitted_rollout(self.n_steps, budget, self.n_envs)
 
     def fit(self, kernel: Any, budget: Budget, step: Step) -> Any:
-        kernel.collector.give_way_to(budget if self._gives_way("n_steps", budget) else None)
+        kernel.collector.shorten_for(budget if self._gives_way("n_steps", budget) else None)
         return super().fit(kernel, budget, step)
 
     def make_optimizer(self, function: Function) -> optimizers.Optimizer:

@@ -145,7 +145,11 @@ def forget_translations() -> None:
 @functools.cache
 def _callee(function: Any, argument_types: tuple[Any, ...]) -> Callee:
     if hasattr(function, "default"):
-        return _callee(_method_or(function.default, argument_types[0].instance_class), argument_types)
+        method = _method_or(function.default, argument_types[0].instance_class)
+        if len(signature_of(method).parameters) != len(argument_types):
+            _, *names = signature_of(function.default).parameters
+            raise ValueError(f"{method.__qualname__} must take ({', '.join(['self', *names])})")
+        return _callee(method, argument_types)
     if hasattr(function, "compile_apart"):
         return cast(Callee, function.compile_apart(argument_types))
     try:

@@ -1,5 +1,6 @@
 """A twin with several envs: how they are made, seeded, counted and recorded."""
 
+import random
 import threading
 
 import gymnasium as gym
@@ -9,13 +10,14 @@ from gymnasium.spaces import Discrete
 from gymnasium.wrappers import NormalizeObservation, RecordEpisodeStatistics, TransformReward
 
 from agents import FastA2C, FastDQN, FastPPO, compare, load, train
+from gym_bandits.streams import run_seeds
 from tests.helpers import assert_same_results
 
 TWINS = [FastPPO, FastA2C, FastDQN]
 
 
 class Numbered(gym.Env):
-    """The i-th copy to be reset pays i + 1 at each step, and its episodes last 2 + i steps."""
+    """With a seed of i, modulo 3, it pays i + 1 at each step, and its episodes last 2 + i steps."""
 
     observation_space, action_space = Discrete(1), Discrete(2)
     seeds = []  # noqa: RUF012
@@ -23,7 +25,7 @@ class Numbered(gym.Env):
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
         if seed is not None:
-            self.number = len(self.seeds) % 3
+            self.number = seed % 3
             self.seeds.append(seed)
         self.age = 0
         return 0, {}
@@ -41,17 +43,16 @@ def _no_seeds_yet():
 @pytest.mark.parametrize("env", [Numbered(), Numbered], ids=["object", "class"])
 def test_copy_i_has_seed_plus_i_and_steps_count_over_all(env):
     steps = []
-    agent = FastA2C(env, n_envs=3, seed=5).learn(10, on_step=lambda *step: steps.append(step[:2]))
-    assert (Numbered.seeds, agent.num_timesteps, agent.num_episodes) == ([5, 6, 7], 12, 4)
+    agent = FastA2C(env, n_envs=3, seed=6).learn(10, on_step=lambda *step: steps.append(step[:2]))
+    assert (Numbered.seeds, agent.num_timesteps, agent.num_episodes) == ([6, 7, 8], 12, 4)
     assert [reward for reward, _ in steps] == [1, 2, 3] * 4
     assert [place for place, (_, ended) in enumerate(steps) if ended] == [3, 7, 9, 11]
 
 
 @pytest.mark.parametrize("budget", [{"steps": 35}, {"episodes": 12}], ids=str)
-def test_each_copys_episodes_are_recorded_apart_and_only_up_to_the_budget(budget, monkeypatch):
-    monkeypatch.setattr("agents.experiments.run.scoring.random_play", lambda *_: {})
-    monkeypatch.setattr("agents.experiments.plan.problem.Instance.probe", lambda _: b"")
-    result = train("fast-a2c", Numbered, agent_kwargs={"n_envs": 3}, workers=1, **budget)
+def test_each_copys_episodes_are_recorded_apart_and_only_up_to_the_budget(budget):
+    seed = next(seed for seed in range(99) if run_seeds(seed, range(1))[0] % 3 == 0)
+    result = train("fast-a2c", Numbered, agent_kwargs={"n_envs": 3}, workers=1, seed=seed, **budget)
     returns, lengths = [2] * 6 + [6] * 4 + [12] * 2, [2] * 6 + [3] * 4 + [4] * 2
     assert (result.per_run["steps"][0], result.per_run["episodes"][0]) == (35, 12)
     assert result.per_run["mean_reward"][0] == pytest.approx((12 * 6 - 3) / 35)
@@ -179,5 +180,60 @@ def test_what_cannot_have_copies_is_refused(work, message):
 
 
 @pytest.mark.parametrize("make", [locked, reading_itself])
-def test_a_function_makes_what_cannot_be_copied(make):
-    assert FastA2C(make, n_envs=2).learn(4).num_timesteps == 4
+def test_a_function_makes_what_cannot_be_copied(make, tmp_path):
+    agent = FastA2C(make, n_envs=2).learn(4)
+    agent.save(tmp_path / "agent.zip")
+    assert load(tmp_path / "agent.zip", make).learn(4).num_timesteps == 8
+    assert FastA2C.from_sb3(agent.to_sb3(), make).learn(4).num_timesteps == 8
+    assert train("fast-a2c", make, steps=4, agent_kwargs={"n_envs": 2}, workers=1).agent(0).learn(4).num_timesteps == 8
+
+
+class Noisy(gym.Env):
+    """It pays `level`, which it draws at its first reset, and noise from a generator of its own."""
+
+    observation_space, action_space = Discrete(1), Discrete(2)
+
+    level = None
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level = self.np_random.normal() if self.level is None else self.level
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.level + self.noise(), True, False, {}
+
+    def noise(self):
+        return 0.0
+
+
+def rewards_of(agent):
+    rewards = []
+    agent.learn(agent.n_envs, on_step=lambda reward, *_: rewards.append(reward))
+    return rewards
+
+
+@pytest.mark.parametrize("generator", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_copies_do_not_repeat_the_noise_of_an_envs_own_generator(generator):
+    class Own(Noisy):
+        def noise(self):
+            return self.parts["generator"].random()
+
+    env = Own()
+    env.parts = {"generator": generator(0)}
+    assert len(set(rewards_of(FastA2C(env, n_envs=4, seed=0)))) == 4
+
+
+def test_copies_share_a_problem_that_is_drawn_at_the_first_reset():
+    many, one = (train("fast-a2c", Noisy, steps=8, runs=2, workers=1, agent_kwargs={"n_envs": n}) for n in (4, 1))
+    np.testing.assert_allclose(many.per_run["mean_reward"], one.per_run["mean_reward"])
+
+
+def test_a_change_to_the_env_reaches_every_copy():
+    agent = FastA2C(Noisy(), n_envs=3, seed=0).learn(3)
+    agent.env.level = 7.0
+    assert rewards_of(agent) == [7, 7, 7]
+
+    agent = FastDQN("FrozenLake-v1", n_envs=3, seed=0).learn(3)
+    agent.env.unwrapped.P = {state: {action: [(1.0, 0, 5.0, True)] for action in range(4)} for state in range(16)}
+    assert agent.learn(3).get_state()["kernel"]["replay.reward"].tolist() == [0, 0, 0, 5, 5, 5]

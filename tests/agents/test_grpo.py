@@ -388,3 +388,13 @@ def test_the_comparison_of_group_estimators():
 def test_bad_arguments_are_named(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         GRPO("TokenTree-v0", **arguments)
+
+
+def test_steps_from_elsewhere_between_two_calls_cannot_overfill_a_group(tmp_path):
+    agent = GRPO(gym.make("MountainCar-v0", max_episode_steps=20), group_size=2, seed=0).learn(2)
+    for _ in range(10):
+        agent.update(np.zeros(2), 0, 0.0, np.zeros(2), False, False)
+    for _ in range(40):
+        agent.learn(1).save(tmp_path / "agent.zip")
+        assert len(load(tmp_path / "agent.zip", agent.env).get_state()["kernel"]["trajectory.time"]) < 40
+    assert agent.has_updated

@@ -41,6 +41,7 @@ def agent_with(base, **methods):
     [
         (Still, "probabilites", "probabilities"),
         (Still, "looks", "look"),
+        (Still, "losses", "latest_losses"),
         (Still, "Look", "look"),
         (Still, "abandon_episodes", "abandon_episode"),
         (GradientBanditKernel, "find_baselin", "find_baseline"),
@@ -191,4 +192,13 @@ def test_a_hook_with_other_arguments_is_named():
             return Kernel(*super().make_kernel(random))
 
     with pytest.raises(ValueError, match=r"Kernel.*\.resume must take \(self, runs\)"):
+        Mine("KArmed-v0").learn(1)
+
+
+def test_a_part_that_the_agent_does_not_take_is_refused():
+    class Mine(GRPO):
+        def make_baseline(self, random):
+            pass
+
+    with pytest.raises(ValueError, match=r"nothing calls Mine\.make_baseline"):
         Mine("KArmed-v0").learn(1)

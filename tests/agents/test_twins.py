@@ -208,3 +208,11 @@ def test_an_abandoned_episode_is_bootstrapped():
     for _ in range(2):
         agent.update(0, 0, 7.0, 1, True, False)
     assert agent.kernel.collector.buffer.scratch_returns.tolist() == [1 + 0.5 * 2.5, 1 + 0.5 * 3, 7, 7]
+
+
+@pytest.mark.parametrize(("cls", "name"), [(FastPPO, "trajectory.action"), (FastDQN, "replay.action")])
+def test_a_stored_action_outside_the_space_is_refused(cls, name):
+    state = copy.deepcopy(cls("CartPole-v1", seed=0).learn(3).get_state())
+    state["kernel"][name][1] = 2
+    with pytest.raises(ValueError, match="stored action is not in Discrete"):
+        cls("CartPole-v1").set_state(state)

@@ -74,7 +74,8 @@ class Job:
             return 1
         has_networks = bool(networks(self.template.kernel))
         wanted = len(self.runs) * self.likely_steps / (_STEPS_OF_A_NETWORK if has_networks else _STEPS_IN_A_BLOCK)
-        blocks = 2 ** int(math.log2(min(max(wanted, 2), _MOST_BLOCKS)))  # So many share evenly among cores.
+        fewest = 2 if wanted > 0.1 else 1  # Even a tenth of that repays a second thread.
+        blocks = 2 ** int(math.log2(min(max(wanted, fewest), _MOST_BLOCKS)))  # So many share evenly among cores.
         size = math.ceil(len(self.runs) / blocks)
         if size > LANES and not has_networks:
             size = LANES * math.ceil(size / LANES)
@@ -134,8 +135,8 @@ class Job:
             agent = self.agent_class(env, **self.arguments, seed=seed)
         if not hasattr(agent, "env"):
             raise ValueError(f"{self.agent_class.__name__}.__init__ must call super().__init__(env, seed)")
-        if isinstance(agent, KernelAgent):
-            agent.make_env = partial(self.problem.make, run)
+        if isinstance(agent, KernelAgent) and self.problem.repeats:  # Otherwise only a deep copy has the same problem.
+            agent.make_env = partial(self.problem.make_as_met, run)
         return agent
 
     def make_kernel(self, runs: range, step: Step) -> Any:

@@ -34,7 +34,8 @@ class Result(Runs, Detailed):
         run = checks.integer("run", run, 0, self.runs - 1)
         spare = {} if self.experiment.source else self.entrant.kwargs  # A file has only the names of its functions.
         if not run and (saved := self.outcome.saved_agent()):
-            return loading.from_bytes(saved, self.first_env() if env is None else env, spare)
+            own = self.outcome.env or self.first_env  # A function, so that it can make copies too.
+            return loading.from_bytes(saved, own if env is None else env, spare)
         names = earlier_formats.comparable_figures(self) & _REPLAYED
         figures = {name: self.per_run[name][run] for name in names}
         agent = playing.replay(self.job(), self.outcome.runs[run], figures)
