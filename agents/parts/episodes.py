@@ -34,21 +34,26 @@ class Episodes(NamedTuple):
 
     def add(self, step: Step, runs: range) -> Array:
         """It has no branches, since the processor could not predict where episodes end."""
-        for run in runs:
-            self.store(step, run)
+        self.store(step, runs)
         full = 0
         for run in runs:
             self.scratch_full[np.uint64(full)] = run
             full += self.buffer.episodes[run] == self.size
         return head(self.scratch_full, full)
 
-    def store(self, step: Step, run: int) -> None:
-        time = self.age[run]
-        has_ended = step.terminated[run] | step.truncated[run]
-        is_cut = (time + 1 >= self.cut_at[run]) & (not has_ended)
-        self.age[run] = (time + 1) * (1 - (has_ended | is_cut))
-        self.cut_at[run] = max(self.cut_at[run], self.longest_episode * has_ended)
-        self.buffer.add(step, run, run, time, step.truncated[run] | is_cut)
+    def store(self, step: Step, runs: range) -> None:
+        for run in runs:
+            is_cut = self.is_at_the_cut(run) & (not step.terminated[run])
+            self.buffer.write(step, run, run, self.age[run], step.truncated[run] | is_cut)
+        for run in runs:  # In a loop of its own, one instruction serves several runs.
+            has_ended = step.terminated[run] | step.truncated[run]
+            is_over = has_ended | self.is_at_the_cut(run)
+            self.buffer.advance(run, is_over)
+            self.age[run] = (self.age[run] + 1) * (1 - is_over)
+            self.cut_at[run] = max(self.cut_at[run], self.longest_episode * has_ended)
+
+    def is_at_the_cut(self, run: int) -> bool:
+        return bool(self.age[run] + 1 >= self.cut_at[run])
 
     def abandon_episode(self) -> None:
         self.buffer.keep(self.buffer.length[0] - self.age[0])

@@ -47,7 +47,7 @@ class Groups(NamedTuple):
             if step.age[run] == 0 and buffer.episodes[run] and _differs(step.observation, run, buffer.observation[run]):
                 raise ValueError(_ELSEWHERE)
             if step.age[run] < self.episodes.longest_episode:
-                self.episodes.store(step, run)
+                self.episodes.store(step, range(run, run + np.uint64(1)))
             if buffer.episodes[run] == self.episodes.size:
                 self.keys.counters[run] = self.random.bits(run)
                 self.scratch_full[full] = run

@@ -43,8 +43,10 @@ class Rollouts(NamedTuple):
         for run in runs:
             endings = 0
             for row in step.rows(run):
-                self.buffer.add(step, run, row, step.age[row], step.truncated[row])
-                endings += step.terminated[row] | step.truncated[row]
+                has_ended = step.terminated[row] | step.truncated[row]
+                self.buffer.write(step, run, row, step.age[row], step.truncated[row])
+                self.buffer.advance(run, has_ended)
+                endings += has_ended
             if self.budget[_EPISODES]:
                 is_full = self.is_full(run, step.episodes[run], step.episodes[run] + endings)
             else:

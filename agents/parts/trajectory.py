@@ -85,18 +85,20 @@ class Buffer(NamedTuple):
             scratch_slots=np.zeros(size, np.uint32),
         )
 
-    def add(self, step: Step, run: int, row: int, time: int, truncated: bool) -> None:
+    def write(self, step: Step, run: int, row: int, time: int, truncated: bool) -> None:
+        """After the last step. `advance` then makes it part of the trajectory."""
         index = self.length[run]
-        terminated = step.terminated[row]
         put(self.observation[run], index, step.observation[row])
         put(self.action[run], index, step.action[row])
         put(self.next_observation[run], index, step.next_observation[row])
         self.reward[run, index] = step.reward[row]
-        self.terminated[run, index] = terminated
+        self.terminated[run, index] = step.terminated[row]
         self.truncated[run, index] = truncated
         self.time[run, index] = time
-        self.length[run] = index + 1
-        self.episodes[run] += terminated | truncated
+
+    def advance(self, run: int, has_ended: bool) -> None:
+        self.length[run] += 1
+        self.episodes[run] += has_ended
 
     def take(self, run: int, copies: int, progress: float, policy: Policy) -> Trajectory:
         """Empty the run's buffer. The trajectory holds until the next step is added."""
