@@ -1,5 +1,6 @@
 """Envs, SB3 and users' agents draw from global generators. Each run keeps a state of those, and swaps it in."""
 
+import functools
 import random
 import sys
 import threading
@@ -44,7 +45,7 @@ def keyed(rng: np.random.Generator, key: int) -> Iterator[None]:
     """Within this, `rng`, `random` and `np.random` draw from `key`. Each then goes back to where it was."""
     bits = rng.bit_generator
     own, python, numpy = bits.state, random.getstate(), np.random.get_state()  # noqa: NPY002
-    bits.state = type(bits)(key).state
+    bits.state = _first_state(type(bits), key)
     random.seed(key)
     np.random.seed(key >> 32)  # noqa: NPY002
     try:
@@ -52,7 +53,7 @@ def keyed(rng: np.random.Generator, key: int) -> Iterator[None]:
     finally:
         bits.state = own
         random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
+        _set_numpys(numpy)
 
 
 def seed_spaces(env: Env, seed: int) -> None:
@@ -73,6 +74,19 @@ def _present() -> State:
 def _install(state: State) -> None:
     words, spare = state["python"]
     random.setstate((random.Random.VERSION, tuple(words.tolist()), spare))
-    np.random.set_state(state["numpy"])  # noqa: NPY002
+    _set_numpys(state["numpy"])
     if "torch" in state and (torch := sys.modules.get("torch")):
         torch.set_rng_state(torch.from_numpy(state["torch"]))
+
+
+def _set_numpys(state: Any) -> None:
+    """NumPy reads a list of words ten times as fast as an array."""
+    if isinstance(state, tuple):  # As that of its usual generator is.
+        name, words, *rest = state
+        state = name, words.tolist(), *rest
+    np.random.set_state(state)  # noqa: NPY002
+
+
+@functools.lru_cache(maxsize=1)
+def _first_state(kind: Any, key: int) -> Any:
+    return kind(key).state

@@ -38,10 +38,10 @@ class KernelAgent(OnlineAgent):
     """Write `make_kernel`. The kernel sees a discrete observation as an index from 0, and any other as a row."""
 
     n_envs = 1  # The copies of its env. A kernel that may have several reads `step.rows(run)`.
-    make_env: Callable[[], Env] | None = None  # Makes another. Without it, `env` is copied.
+    env_maker: Callable[[], Env] | None = None  # Makes another. Without it, `env` is copied.
     _copies: Copies | None = None
     _REBUILT = (*OnlineAgent._REBUILT, "kernel", "_step", "_stand_in_random", "_observations", "_actions")
-    _REBUILT += ("_act_once", "_update_once", "make_env", "_copies")
+    _REBUILT += ("_act_once", "_update_once", "env_maker", "_copies")
 
     def __init__(self, env: Env | str, seed: int | None = None) -> None:
         super().__init__(env, seed)
@@ -261,10 +261,13 @@ class KernelAgent(OnlineAgent):
     def _learn_on(self, source: KernelEnv | None, budget: Budget, on_step: OnStep | None) -> None:
         """`source` is the kernel env that may be stepped in place of the agent's own."""
         self.kernel = self.fit(self.kernel, budget, self._step)
-        if self.takes_the_loop:
-            looping = own_env.compiled(self, source, budget) if source else own_env.in_python(self, budget, on_step)
-            with looping as loop:
-                loop.play(self._clock(budget) + budget.amount, between=self._raise_if_diverged)
+        until = self._clock(budget) + budget.amount
+        if source:
+            with own_env.compiled(self, source, budget) as loop:
+                loop.play(until)
+        elif self.takes_the_loop:
+            with own_env.in_python(self, budget, on_step) as loop:
+                loop.play(until, between=self._raise_if_diverged)
         elif self.n_envs == 1:
             super()._learn(budget, on_step)
         else:

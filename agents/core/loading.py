@@ -71,7 +71,7 @@ def from_bytes(content: bytes, source: Any, spare: dict[str, Any]) -> Agent:
         arguments = cls.with_code(saved.hyperparameters, may_import=False) | {name: spare[name] for name in missing}
         agent: Agent = cls(spaces.with_keys_as(env, saved.spaces), **arguments)
         if isinstance(agent, KernelAgent):
-            agent.make_env = making.maker_of(source)
+            agent.env_maker = making.maker_of(source)
         agent.take_up(migrations.upgraded(saved, agent, content), content)
         normalisers.take_over(agent, saved.normalisers)
     except saving.DAMAGE as error:

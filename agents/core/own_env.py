@@ -141,7 +141,7 @@ def _join(agent: KernelAgent, exchange: Exchange) -> list[Env]:
     agent.drop_copies()
     others = []
     for row, seed in enumerate(_seeds_of_copies(agent).tolist()[1:], 1):
-        env = copy_of(agent.env, agent.make_env, seed)
+        env = copy_of(agent.env, agent.env_maker, seed)
         generators.seed_spaces(env, seed)
         PythonEnv(env, exchange, row).show(stepping.reset(env, seed), "reset")
         others.append(env)

@@ -35,7 +35,7 @@ def twin_like(model: Any, cls: Any, source: Any, seed: int | None) -> Any:
     if isinstance(model.observation_space, gym.spaces.Dict):
         env = spaces.with_keys_as(env, [spaces.describe(model.observation_space), None])
     twin = cls(env, **arguments, seed=checks.given(seed, model.seed))
-    twin.make_env = making.maker_of(source)
+    twin.env_maker = making.maker_of(source)
     normalisers.take_over(twin, statistics or statistics_of(model))
     normalisers.require_learned(normalisers.of_agent(twin), model.num_timesteps)
     _carry(model, twin, into_twin=True)
@@ -56,7 +56,7 @@ def model_like(twin: Any) -> Any:
     with suppress(TypeError):  # An env that holds a lock or an open file cannot be copied, and is shared.
         env = copy.deepcopy(env)
     arguments = {name: value for name, value in twin.hyperparameters.items() if name not in _OURS_ALONE}
-    others = [copy_of(env, twin.make_env, twin.seed + row) for row in range(1, arguments.pop("n_envs", 1))]
+    others = [copy_of(env, twin.env_maker, twin.seed + row) for row in range(1, arguments.pop("n_envs", 1))]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # The twin has trained with it.
         agent = _WithCopies(env, others, algorithm=twin.algorithm, seed=twin.seed, **arguments)

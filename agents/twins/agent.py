@@ -54,7 +54,7 @@ class Twin(PolicyAgent):
         if isinstance(env, str) and env in ("MlpPolicy", "MultiInputPolicy", "CnnPolicy"):
             raise ValueError(f"a twin takes the env first and needs no {env!r}: {type(self).__name__}(env, ...)")
         given = self._read_network(policy_kwargs, others)
-        self.make_env = making.maker_of(env)
+        self.env_maker = making.maker_of(env)
         env = making.as_env(env)
         is_sb3s = isinstance(policy, str) and policy in ("MlpPolicy", "MultiInputPolicy")
         super().__init__(env, "mlp" if is_sb3s else checks.given(policy, "mlp"), features, (), initial_policy, seed)

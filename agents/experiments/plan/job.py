@@ -136,7 +136,7 @@ class Job:
         if not hasattr(agent, "env"):
             raise ValueError(f"{self.agent_class.__name__}.__init__ must call super().__init__(env, seed)")
         if isinstance(agent, KernelAgent) and self.problem.repeats:  # Otherwise only a deep copy has the same problem.
-            agent.make_env = partial(self.problem.make_as_met, run)
+            agent.env_maker = partial(self.problem.make_as_met, run)
         return agent
 
     def make_kernel(self, runs: range, step: Step) -> Any:
