@@ -18,6 +18,7 @@ lazy from agents.estimators.groups import GroupWeights
 lazy from agents.exact_gradient import ExactGradient
 lazy from agents.experiments.api import compare, load_result, resume, run, sweep, train
 lazy from agents.experiments.plan.experiment import Entrant, Experiment
+lazy from agents.experiments.plan.recipes import read_recipe
 lazy from agents.gradient_bandit import GradientBandit
 lazy from agents.grpo import GRPO
 lazy from agents.pictures.landscape import plot_landscape
@@ -66,6 +67,7 @@ __all__ = [
     "plot_landscape",
     "plot_learning",
     "plot_policy",
+    "read_recipe",
     "resume",
     "run",
     "sweep",

@@ -56,6 +56,9 @@ class ActorCriticKernel(NamedTuple):
             self.optimizer.ascend(run, self.policy.function, self.step_size)
             self.policy.function.adapt(run, state)
 
+    def act_likeliest(self, step: Step, runs: range) -> None:
+        self.policy.act_likeliest(step, runs)
+
     def resume(self, runs: range) -> None:
         self.policy.resume(runs)
 

@@ -18,6 +18,7 @@ from agents.core.base import Agent
 from agents.core.budget import LONGEST_EPISODE
 from agents.core.names import is_sb3s
 from agents.core.python_env import Scored
+from agents.policies.softmax import likeliest_only
 from gym_bandits import checks, exact, inspection
 from gym_bandits.checks import Array
 from gym_bandits.inspection import Env
@@ -108,7 +109,7 @@ def _exact_value(agent: Agent, env: Env, deterministic: bool, cut: int) -> float
         return None
     policy = agent.policy_table(learned=True)
     if deterministic:
-        policy = 1.0 * (np.arange(len(policy.T)) == policy.argmax(1)[:, None])
+        policy = likeliest_only(policy)
     with suppress(ValueError):  # Too large to solve.
         return float(value_within(exact.model(env), policy, cut))
     return None

@@ -158,6 +158,8 @@ def _changes(options: Namespace) -> dict[str, Any]:
         kwargs = _keywords([word for word in words if not word.startswith("label=")])
         grid = _keywords([word for owner, words in given.get("grid", ()) if owner == index for word in words])
         runs = kwargs.pop("runs", None)
+        if options.files and "recipe" in kwargs:  # In a file, it would be looked for beside that file.
+            kwargs["recipe"] = str(Path(str(kwargs["recipe"])).expanduser().resolve())
         changes.setdefault("agents", []).append(Entrant(name, kwargs, label, runs, grid))
     return changes
 

@@ -109,7 +109,7 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     add("files", nargs="*", metavar="FILE", help="experiments in TOML, run in turn; other flags override them")
     _add_env(command)
     add("--agent", nargs="+", action="append", metavar=("AGENT", "NAME=VALUE"),
-        help="a name or my_module:MyAgent, then its arguments; label= and runs= may be among them")  # fmt: skip
+        help="a name or my_module:MyAgent, then its arguments; label=, runs= or recipe= among them")  # fmt: skip
     add("--grid", nargs="+", action=_Grid, metavar="NAME=[A,B]", help="values to try, for the --agent before it")
     add("--runs", type=value, help="independent runs of each agent (default 1)")
     add("--steps", type=value, help="the budget of a run, in steps")
@@ -121,6 +121,7 @@ def _add_experiment(command: argparse.ArgumentParser) -> None:
     add("--exact-points", type=value, help="points at which the exact value is computed (default 20)")
     add("--score", help="what ranks the agents (default: mean_reward on bandits, else final_value or evaluated_return)")
     add("--evaluation-episodes", type=value, help="fresh episodes for each run's evaluated_return (default: up to 100)")
+    add("--deterministic", action=argparse.BooleanOptionalAction, help="score the likeliest action (default: no)")
     add("--resume", metavar="DIR", help="do only what is missing from an interrupted result folder")
 
 

@@ -48,6 +48,12 @@ def exploit(kernel: Any, step: Step, runs: range) -> None:
 
 
 @optional
+def act_likeliest(kernel: Any, step: Step, runs: range) -> None:
+    """Take the likeliest action, when the policy is scored with `deterministic`."""
+    exploit(kernel, step, runs)
+
+
+@optional
 def reset_env(kernel: Any, env: EnvKernel, step: Step, run: int) -> Observation:
     """Start an episode."""
     return env.reset(run)

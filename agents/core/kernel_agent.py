@@ -95,6 +95,12 @@ class KernelAgent(OnlineAgent):
         """Whether a kernel can stand for the agent, as it does in a block of runs and when it is scored."""
         return self.takes_the_loop and not any(map(self._overrides, _ASKED_OF_EACH_RUN))
 
+    @property
+    def knows_its_likeliest(self) -> bool:
+        """Whether compiled code can take it. For observations that are rows, it cannot ask `probabilities`."""
+        has_hook = hooks.has(self.kernel, hooks.act_likeliest) or hooks.has(self.kernel, hooks.exploit)
+        return has_hook or bool(self._observations.count) or not self.gives_probabilities
+
     def runs_compiled_on(self, source: KernelEnv | None) -> bool:
         """Whether the two kernels can be fused."""
         sees_alike = source is not None and bool(self._observations.count) == bool(source.observation_count)

@@ -53,6 +53,7 @@ class Options(How, total=False):
     exact_points: int | None
     evaluation_episodes: int | None
     score: str | None
+    deterministic: bool
     search_runs: int | None
     title: str
     plot: Sequence[str]

@@ -50,6 +50,9 @@ class Learner(NamedTuple):
         for run in runs:
             self.rule.policy.act(step, run, self.random)
 
+    def act_likeliest(self, step: Step, runs: range) -> None:
+        self.rule.policy.act_likeliest(step, runs)
+
     def update(self, step: Step, runs: range) -> None:
         for run in self.collector.add(step, runs):
             progress = self.horizon.share_done(step, run)

@@ -13,7 +13,7 @@ from agents.policies.function import Function
 from agents.policies.heads import Categorical, head_for
 from agents.policies.inputs import Indices, Rows
 from agents.policies.network import Network
-from agents.policies.policy import Policy, draw_actions
+from agents.policies.policy import Policy, draw_actions, take_likeliest
 from agents.policies.softmax import initial_preferences
 from agents.policies.table import Table
 from gym_bandits import checks
@@ -67,10 +67,10 @@ class PolicyAgent(KernelAgent):
         seen, is_batch = self._observations.encode_all(observation)
         outputs = self._policy.function.outputs_for(seen)[0]
         head = self._policy.head
+        actions = self._actions.blank(len(seen))
         if checks.flag("deterministic", deterministic):
-            actions = head.likeliest(outputs)
+            take_likeliest(head, outputs, actions)
         else:
-            actions = self._actions.blank(len(seen))
             random = Streams.seeded(self._predict_rng.integers(2**63), Role.PREDICT)
             draw_actions(head, outputs, np.empty(head.outputs), random, actions)
         decoded = np.array([self._actions.decode(action) for action in actions])

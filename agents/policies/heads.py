@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from agents.core.actions import bounds_of
-from agents.policies.softmax import choose, score, softmax
+from agents.policies.softmax import choose, first_best, score, softmax
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
 from gym_bandits.streams import Streams
@@ -34,7 +34,7 @@ class Head(Protocol):
     def log_probability(self, distribution: Array, action: Any, /) -> float: ...
     def add_score(self, distribution: Array, action: Any, weight: float, slope: Array, /) -> None: ...
     def add_entropy_slope(self, distribution: Array, weight: float, slope: Array, /) -> None: ...
-    def likeliest(self, outputs: Array, /) -> Array: ...
+    def take_likeliest(self, outputs: Array, actions: Array, place: int, /) -> None: ...
 
 
 class Categorical(NamedTuple):
@@ -68,8 +68,8 @@ class Categorical(NamedTuple):
             entropy -= policy[action] * _log(policy[action])
         return entropy
 
-    def likeliest(self, outputs: Array) -> Array:
-        return np.asarray(outputs.argmax(-1))
+    def take_likeliest(self, outputs: Array, actions: Array, place: int) -> None:
+        actions[place] = first_best(outputs)
 
 
 class MultiCategorical(NamedTuple):
@@ -105,8 +105,9 @@ class MultiCategorical(NamedTuple):
             total += self.each.log_probability(self.part(policy, part), int(action[part]))
         return total
 
-    def likeliest(self, outputs: Array) -> Array:
-        return np.stack([part.argmax(-1) for part in np.split(outputs, self.starts[1:-1], -1)], -1)
+    def take_likeliest(self, outputs: Array, actions: Array, place: int) -> None:
+        for part in range(len(self.starts) - 1):
+            self.each.take_likeliest(self.part(outputs, part), actions[place], part)
 
 
 class ClippedGaussian(NamedTuple):
@@ -160,8 +161,10 @@ class ClippedGaussian(NamedTuple):
         for part in range(self.free):
             slope[self.free + part] += weight
 
-    def likeliest(self, outputs: Array) -> Array:
-        return np.clip(self.centre + self.scale * _MEAN_GAIN * outputs[..., : self.free], self.low, self.high)
+    def take_likeliest(self, outputs: Array, actions: Array, place: int) -> None:
+        for part in range(self.free):
+            mean = self.centre[part] + self.scale[part] * _MEAN_GAIN * outputs[part]
+            actions[place, part] = min(max(_finite(mean), self.low[part]), self.high[part])
 
 
 class Gaussian(NamedTuple):
@@ -204,8 +207,9 @@ class Gaussian(NamedTuple):
         for part in range(self.free):
             slope[self.free + part] += weight
 
-    def likeliest(self, outputs: Array) -> Array:
-        return outputs[..., : self.free]
+    def take_likeliest(self, outputs: Array, actions: Array, place: int) -> None:
+        for part in range(self.free):
+            actions[place, part] = _finite(outputs[part])
 
 
 def head_for(space: Any) -> Head:
@@ -228,6 +232,12 @@ def _normal_draw(mean: float, deviation: float, noise: float) -> float:
     """A policy that has diverged plays at random, so that its run can go on and be scored."""
     draw = mean + deviation * noise
     return draw if abs(draw) < np.inf else noise
+
+
+@inline
+def _finite(mean: float) -> float:
+    """Likewise, one that has diverged has a likeliest action."""
+    return float(mean) if abs(mean) < np.inf else 0.0
 
 
 @inline

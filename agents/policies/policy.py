@@ -77,6 +77,10 @@ class Policy(NamedTuple):
             distribution = self.distribution(run, row_of(step.observation, row), outputs)
             self.head.sample(distribution, random, run, step.action, row)
 
+    def act_likeliest(self, step: Step, runs: range) -> None:
+        for run in runs:
+            self.head.take_likeliest(self.function.output(run, step.observation[run]), step.action, run)
+
     def add_score(self, run: int, steps: Played, t: int, weight: float, entropy_weight: float = 0.0) -> None:
         """Add weight × ∇ log π(Aₜ|Sₜ) + entropy_weight × ∇ entropy(π(·|Sₜ)), for the optimiser's next step."""
         if weight != 0 or entropy_weight != 0:
@@ -164,6 +168,12 @@ def draw_actions(head: Head, outputs: Array, distribution: Array, random: Stream
     for place in range(len(outputs)):
         head.distribution(outputs[place], distribution)
         head.sample(distribution, random, 0, actions, place)
+
+
+@entry
+def take_likeliest(head: Head, outputs: Array, actions: Array) -> None:
+    for place in range(len(outputs)):
+        head.take_likeliest(outputs[place], actions, place)
 
 
 @entry

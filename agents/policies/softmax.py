@@ -86,6 +86,11 @@ def best_probabilities(scores: Array) -> Array:
     return np.asarray(best / best.sum(-1, keepdims=True))
 
 
+def likeliest_only(policies: Array) -> Array:
+    """The policies that always take the first of the likeliest actions, which are on the last axis."""
+    return np.asarray(np.arange(policies.shape[-1]) == policies.argmax(-1)[..., None], float)
+
+
 def mostly_best_probabilities(scores: Array, epsilon: float) -> Array:
     return np.asarray((1 - epsilon) * best_probabilities(scores) + epsilon / scores.shape[-1])
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+from gym_bandits.stand_ins.acrobot import AcrobotEnv
 from gym_bandits.stand_ins.base import StandIn
 from gym_bandits.stand_ins.cartpole import CartPoleEnv
+from gym_bandits.stand_ins.continuous_mountain_car import ContinuousMountainCarEnv
+from gym_bandits.stand_ins.mountain_car import MountainCarEnv
 from gym_bandits.stand_ins.pendulum import PendulumEnv
 
-__all__ = ["STAND_INS", "CartPoleEnv", "PendulumEnv", "StandIn"]
-
-STAND_INS: dict[str, Callable[[], StandIn]] = {cls.REPLACES: cls for cls in (CartPoleEnv, PendulumEnv)}
+STAND_INS: dict[str, Callable[[], StandIn]] = {
+    cls.REPLACES: cls for cls in (AcrobotEnv, CartPoleEnv, ContinuousMountainCarEnv, MountainCarEnv, PendulumEnv)
+}

@@ -47,6 +47,7 @@ class PendulumKernel(NamedTuple):
 class PendulumEnv(StandIn):
     REPLACES = "gymnasium.envs.classic_control.pendulum.PendulumEnv"
     SETTINGS = frozendict(g=GRAVITY, dt=SECONDS, max_speed=MOST_SPIN, max_torque=MOST_TORQUE, m=1.0, l=1.0)
+    HELPERS = ("_get_obs", "angle_normalize")
 
     def __init__(self) -> None:
         bound = np.array([1, 1, MOST_SPIN], np.float32)

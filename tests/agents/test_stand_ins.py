@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from agents import FastPPO, Reinforce, train
+from agents import FastPPO, RandomAgent, Reinforce, train
 from gym_bandits import inspection
 from gym_bandits.envs import KernelEnv
 from gym_bandits.envs.vector import KernelVectorEnv
-from gym_bandits.stand_ins import CartPoleEnv, PendulumEnv
+from gym_bandits.stand_ins import AcrobotEnv, CartPoleEnv, ContinuousMountainCarEnv, MountainCarEnv, PendulumEnv
 from tests.helpers import assert_mean_is
 
 
@@ -51,12 +51,79 @@ def test_pendulums_kernel_is_gymnasiums_env_step_for_step():
     assert all(stats.kstest(part, stats.uniform(-1, 2).cdf).pvalue > 1e-4 for part in starts.T)
 
 
+def test_acrobots_kernel_is_gymnasiums_env_step_for_step():
+    real, ours, rng = gym.make("Acrobot-v1").unwrapped, AcrobotEnv(), np.random.default_rng(0)
+    ours.reset(seed=0)
+    most, ends, spins = np.array([np.pi, np.pi, 4 * np.pi, 9 * np.pi]), [], []
+    for _ in range(2000):
+        real.state = ours.kernel.state[0] = most * rng.uniform(-1, 1, 4) * rng.choice([0.1, 1])
+        action = int(rng.integers(3))
+        theirs, mine = real.step(action), ours.step(action)
+        np.testing.assert_allclose(ours.kernel.state[0], real.state, atol=1e-8)
+        np.testing.assert_allclose(mine[0], theirs[0], atol=4e-6)
+        assert (mine[1:], mine[0].dtype) == (theirs[1:], theirs[0].dtype)
+        ends.append(theirs[2])
+        spins.append(real.state[2:])
+    assert 0 < sum(ends) < 1000
+    assert np.abs(spins).max(0).tolist() == most[2:].tolist()
+    starts = np.ravel([(ours.reset(), ours.kernel.state[0].copy())[1] for _ in range(1000)])
+    assert stats.kstest(starts, stats.uniform(-0.1, 0.2).cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("env_id", "cls"), [("MountainCar-v0", MountainCarEnv), ("MountainCarContinuous-v0", ContinuousMountainCarEnv)]
+)
+def test_a_mountain_cars_kernel_is_gymnasiums_env_for_whole_episodes(env_id, cls):
+    real, ours, rng = gym.make(env_id).unwrapped, cls(), np.random.default_rng(0)
+    starts = np.array([ours.reset(seed=seed)[0] for seed in range(500)])
+    assert stats.kstest(starts[:, 0], stats.uniform(-0.6, 0.2).cdf).pvalue > 1e-4 and not starts[:, 1].any()
+    positions = []
+    for episode in range(10):
+        ours.reset(seed=episode)
+        real.state, ended = ours.kernel.state[0].copy(), False
+        while not ended:  # It mostly pushes with its speed, and so reaches the wall and the goal.
+            push = np.sign(real.state[1]) if rng.random() < 0.9 else rng.uniform(-1, 1)
+            action = np.float32([push]) if cls is ContinuousMountainCarEnv else round(push) + 1
+            theirs, mine = real.step(action), ours.step(action)
+            np.testing.assert_equal(mine, theirs)
+            assert mine[0].dtype == theirs[0].dtype
+            ended = theirs[2]
+            positions.append(theirs[0][0])
+    assert min(positions) == np.float32(-1.2)
+
+
+STAND_INS = {
+    "CartPole-v1": CartPoleEnv,
+    "Pendulum-v1": PendulumEnv,
+    "Acrobot-v1": AcrobotEnv,
+    "MountainCar-v0": MountainCarEnv,
+    "MountainCarContinuous-v0": ContinuousMountainCarEnv,
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*out of date")
+@pytest.mark.parametrize(("env_id", "limit"), [("CartPole-v0", 200), ("Acrobot-v1", 500), ("MountainCar-v0", 200)])
+def test_a_stand_in_keeps_the_time_limit_of_its_id_and_hands_the_env_back(env_id, limit):
+    result = train("random", env_id, steps=1000, evaluation_episodes=1)
+    assert result.job().is_compiled
+    assert result.per_run["episodes"][0] >= 1000 // limit
+    agent = RandomAgent(env_id, seed=0).learn(3)
+    real = gym.make(env_id).unwrapped
+    real.state = agent.env.unwrapped.state
+    np.testing.assert_equal(agent.env.step(1)[:2], real.step(1)[:2])
+
+
+def test_an_edited_function_of_gymnasiums_module_is_never_bypassed(monkeypatch):
+    monkeypatch.setattr("gymnasium.envs.classic_control.acrobot.wrap", lambda angle, low, high: angle)
+    assert inspection.kernel_env(gym.make("Acrobot-v1")) is None
+
+
 @pytest.mark.parametrize(
     ("env_id", "name"),
     [
         (env_id, name)
-        for env_id, cls in (("CartPole-v1", CartPoleEnv), ("Pendulum-v1", PendulumEnv))
-        for name in (*cls.SETTINGS, "step", "observation_space", "action_space")
+        for env_id, cls in STAND_INS.items()
+        for name in (*cls.SETTINGS, *cls.HELPERS, "step", "observation_space", "action_space")
     ],
 )
 def test_a_changed_env_is_never_bypassed(env_id, name):

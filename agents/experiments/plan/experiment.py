@@ -10,9 +10,10 @@ from typing import Any
 from agents.core import kernel_state, loading, making
 from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent
-from agents.core.names import SB3_NAMES, name_of, numbered
+from agents.core.names import SB3_NAMES, TWINS, name_of, numbered
 from agents.experiments.plan.job import Job, side_by_side
 from agents.experiments.plan.problem import Problem
+from agents.experiments.plan.recipes import read_recipe
 from agents.experiments.plan.settings import plain, spell
 from gym_bandits import checks
 from gym_bandits.envs.token_tree import TRIES
@@ -84,6 +85,7 @@ class Experiment:
     title: str = ""
     plot: Sequence[str] = ()
     evaluation_episodes: int | None = None
+    deterministic: bool = False
     source: Path | None = field(default=None, compare=False)  # The file that it was read from, for messages.
 
     @property
@@ -96,6 +98,8 @@ class Experiment:
             checks.choice("plot tag", tag, [*TAGS, "score"])
         entrants = [_entrant(agent) for agent in _listed("agents", self.agents)]
         checks.integer("the number of agents", len(entrants), 1, MOST_AGENTS)
+        if any(map(_has_recipe, entrants)):
+            return self._with_recipes(entrants).checked()
         runs = checks.integer("runs", self.runs, 1, MOST_RUNS)
         entrants = [replace(entrant, runs=entrant.runs or runs) for entrant in _labelled(entrants)]
         checks.fits("the number of agents in the grids", sum(len(e.settings()) for e in entrants), most=MOST_AGENTS)
@@ -114,6 +118,7 @@ class Experiment:
             score=None if self.score is None else checks.choice("score", self.score, SCORES),
             sweep=checks.flag("sweep", self.sweep),
             search_runs=_optional_count("search_runs", self.search_runs, 1, MOST_RUNS),
+            deterministic=checks.flag("deterministic", self.deterministic),
             title=_text("title", self.title),
         )
 
@@ -137,7 +142,8 @@ class Experiment:
                 arguments |= loading.implied_arguments(entrant.agent, may_import)
                 runs = range(self.first_run, self.first_run + entrant.runs)
                 recorded = self.points, self.exact_points, self.score
-                jobs.append(Job(problem, cls, arguments, self.budget, self.seed, runs, *recorded))
+                job = Job(problem, cls, arguments, self.budget, self.seed, runs, *recorded)
+                jobs.append(replace(job, deterministic=self.deterministic))
                 self._check(jobs[-1])
         return side_by_side(jobs, self.score, self.evaluation_episodes)
 
@@ -158,6 +164,23 @@ class Experiment:
                 kwargs |= {name: value for name, value in entrant.kwargs.items() if plain(value) == then.get(name, ...)}
             entrants.append(replace(entrant, kwargs=kwargs))
         return replace(self, agents=entrants)
+
+    def _with_recipes(self, entrants: list[Entrant]) -> Experiment:
+        """A copy with each recipe's arguments in its place, beneath those that were given."""
+        folder = self.source.parent if self.source else Path()
+        budgets = set()
+        for place, entrant in enumerate(entrants):
+            if _has_recipe(entrant):
+                kwargs = dict(entrant.kwargs)
+                recipe = read_recipe(folder / Path(str(kwargs.pop("recipe"))).expanduser(), self.env)
+                others = {name: value for name, value in recipe.kwargs.items() if name not in entrant.grid}
+                entrants[place] = replace(entrant, kwargs=others | kwargs)
+                budgets.add(recipe.steps)
+        if self.steps is not None or self.episodes is not None:
+            return replace(self, agents=entrants)
+        if len(budgets) > 1:
+            raise ValueError(f"the recipes have different budgets, {sorted(budgets)}; give steps for all of them")
+        return replace(self, agents=entrants, steps=budgets.pop())
 
     def _check(self, job: Job) -> None:
         if isinstance(job.template, KernelAgent):
@@ -199,6 +222,13 @@ def _entrant(agent: Any) -> Entrant:
         agent = kwargs.pop("algorithm", name) if name in SB3_NAMES else entrant.agent
         agent = name_of(agent) if name_of(agent) in SB3_NAMES else agent
         return Entrant(agent, kwargs, label, runs, dict(grid), search_runs)
+
+
+def _has_recipe(entrant: Entrant) -> bool:
+    """For any other agent, it would be an argument like the rest."""
+    name = name_of(entrant.agent)
+    is_sb3s = name in (*TWINS, *TWINS.values()) or name.startswith(("stable_baselines3", "sb3_contrib"))
+    return is_sb3s and "recipe" in entrant.kwargs
 
 
 def _labelled(entrants: list[Entrant]) -> Iterator[Entrant]:

@@ -45,6 +45,7 @@ class Job:
     score: str | None = None
     evaluates: bool = False  # Whether runs get an `evaluated_return`,
     evaluation_episodes: int | None = None  # and from how many episodes, if the user says.
+    deterministic: bool = False  # Whether the likeliest action is scored.
     single_runs: int = 0  # How many of the first runs keep their own curves.
 
     @cached_property
@@ -60,7 +61,13 @@ class Job:
     def is_compiled(self) -> bool:
         source = self.problem.example.compiled
         is_fusable = isinstance(self.template, KernelAgent) and self.template.runs_compiled_on(source)
-        return is_fusable and self.template.is_all_in_its_kernel and self.problem.example_serves_all
+        return is_fusable and self.kernel_stands_for(self.template) and self.problem.example_serves_all
+
+    def kernel_stands_for(self, agent: Agent) -> bool:
+        """Whether its kernel alone can be recorded and scored."""
+        if not (isinstance(agent, KernelAgent) and agent.is_all_in_its_kernel):
+            return False
+        return agent.knows_its_likeliest or not self.deterministic
 
     @property
     def calls_python(self) -> bool:

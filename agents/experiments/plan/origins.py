@@ -51,6 +51,7 @@ class Origin(NamedTuple):
 
 def planned(experiment: Experiment, entrant: Entrant) -> dict[str, str]:
     shared = {name: getattr(experiment, name) for name in _SHAPING}
+    shared["deterministic"] = experiment.deterministic or None  # A plan that does not name it was not.
     return named(shared | {"agent": entrant.agent, "runs": entrant.runs, "kwargs": entrant.kwargs})
 
 

@@ -57,6 +57,8 @@ def _table(group: Sequence[Runs], rows: list[Row], figures: dict[str, str], name
     )
     if any(result.entrant.best_of > 1 for result in group):
         title += ", with tuned settings"
+    if experiment.deterministic:
+        title += ", scored by the likeliest action"
     if names_problems:
         title += f", on the first {group[0].runs:,} problems"
     columns = {"agent": "agent", "runs": "runs"}

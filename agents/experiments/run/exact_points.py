@@ -8,6 +8,7 @@ import numpy as np
 from agents.analysis.cut_values import value_within
 from agents.experiments.plan.job import Job
 from agents.experiments.plan.problem import Instance
+from agents.policies.softmax import likeliest_only
 from gym_bandits.checks import Array
 from gym_bandits.exact.answers import unchecked_entropy, visits
 
@@ -21,6 +22,7 @@ class ExactPoints:
         self._instance = instance
         self._policies = policies
         self._kernel = kernel
+        self._is_deterministic = job.deterministic
         self._mdp: Any = instance.mdp
         self._cut = job.budget.scoring_limit(instance.env)
         self._first = np.array(policies()) if job.logs_responses else None
@@ -49,17 +51,19 @@ class ExactPoints:
     def _work_out(self) -> None:
         policies, means = map(np.array, zip(*self._pending, strict=True))
         self._pending.clear()
+        entropy = unchecked_entropy(self._mdp, policies)
+        scored = likeliest_only(policies) if self._is_deterministic else policies
         taken = None  # How often each action is taken in an episode.
         if self._first is not None:
-            taken = np.ascontiguousarray(visits(self._mdp, policies)[..., None] * policies)
+            taken = np.ascontiguousarray(visits(self._mdp, scored)[..., None] * scored)
         if self._instance.is_bandit:
-            values = np.einsum("...a,...a->...", policies, means).mean(-1)
+            values = np.einsum("...a,...a->...", scored, means).mean(-1)
         elif self._instance.has_own_rewards:
             values = (taken * self._kernel().mean_rewards).sum((-1, -2))
         else:
-            values = value_within(self._mdp, policies, self._cut)
-        responses = {} if taken is None else self._of_responses(policies, taken)
-        self._figures.append({"value": values, "entropy": unchecked_entropy(self._mdp, policies)} | responses)
+            values = value_within(self._mdp, scored, self._cut)
+        responses = {} if taken is None else self._of_responses(scored, taken)
+        self._figures.append({"value": values, "entropy": entropy} | responses)
 
     def _of_responses(self, policies: Array, taken: Array) -> dict[str, Array]:
         """The KL is that between whole episodes, KL(π ‖ first)."""

@@ -125,7 +125,7 @@ def _play_compiled(job: Job, runs: range, report: _Reporter) -> Outcome:
         outcome.problem = "" if job.problem.is_shipped else instance.model_digest
         first.adopt_first_run(agent, step)
     if job.evaluates:
-        player = scoring.player_for(template, agent, source.observation_count, seeds, outcome.per_run["diverged"])
+        player = scoring.player_for(job, agent, source.observation_count, seeds, outcome.per_run["diverged"])
         allowance = scoring.Allowance.of(instance.env, job.budget, job.evaluation_episodes)
         fresh = template.blank_step(len(runs), copies=1)
         returns = scoring.evaluated_returns(player, problem, fresh, settings, allowance, lambda: report(recorder))
@@ -205,7 +205,7 @@ def _play_run(job: Job, runs: range, report: _Reporter, env: Env) -> Outcome:
         outcome = recorder.outcome(agent.diverged, agent.has_updated, figures)
         if job.evaluates:
             allowance = scoring.Allowance.of(env, job.budget, job.evaluation_episodes)
-            outcome.per_run["evaluated_return"] = scoring.of_agent(agent, allowance, lambda: report(recorder))
+            outcome.per_run["evaluated_return"] = scoring.of_agent(job, agent, allowance, lambda: report(recorder))
     return replace(outcome, agent=agent, problem=problem)
 
 

@@ -9,13 +9,12 @@ import numpy as np
 from agents.analysis import evaluation
 from agents.analysis.scored_rewards import scored_rewards
 from agents.core import generators, hooks, kernel_state, normalisers, stepping
-from agents.core.base import Agent
 from agents.core.budget import Budget
 from agents.core.kernel_agent import KernelAgent
 from agents.core.loop import Loop, LoopSettings
 from agents.core.step import Step
 from agents.experiments.plan.job import Job
-from agents.policies.softmax import choose
+from agents.policies.softmax import choose, likeliest_only
 from gym_bandits.checks import Array
 from gym_bandits.compiled import inline
 from gym_bandits.inspection import Env
@@ -96,21 +95,21 @@ def evaluated_returns(
     return np.asarray(scores.total / scores.counted)
 
 
-def of_agent(agent: Agent, allowance: Allowance, between: Callable[[], None]) -> Array:
+def of_agent(job: Job, agent: Any, allowance: Allowance, between: Callable[[], None]) -> Array:
     """As [1], for an agent that has learned on its own env in Python. One that has diverged plays at random."""
     env = agent.env
     if agent.diverged:
         return np.array([evaluated_return(lambda _: env.action_space.sample(), env, allowance, between)])
-    if isinstance(agent, KernelAgent) and agent.is_all_in_its_kernel:
-        return _in_the_loop(agent, allowance, between)
-    player = agent.player(env, np.random.default_rng([agent.seed, Role.PREDICT]))
+    if job.kernel_stands_for(agent):
+        return _in_the_loop(job, agent, allowance, between)
+    player = agent.player(env, np.random.default_rng([agent.seed, Role.PREDICT]), job.deterministic)
     return np.array([evaluated_return(player, env, allowance, between)])
 
 
-def _in_the_loop(agent: KernelAgent, allowance: Allowance, between: Callable[[], None]) -> Array:
+def _in_the_loop(job: Job, agent: KernelAgent, allowance: Allowance, between: Callable[[], None]) -> Array:
     step = agent.blank_step(1, copies=1)
     settings = agent.settings_for(allowance.limit, in_episodes=True)
-    player = player_for(agent, agent.kernel, settings.observations, np.array([agent.seed]), np.zeros(1, bool))
+    player = player_for(job, agent.kernel, settings.observations, np.array([agent.seed]), np.zeros(1, bool))
     with (
         kernel_state.kept(agent.kernel),
         normalisers.frozen(agent.env, normalisers.of_env(agent.env)),
@@ -120,12 +119,14 @@ def _in_the_loop(agent: KernelAgent, allowance: Allowance, between: Callable[[],
         return evaluated_returns(player, env, step, settings, allowance, between)
 
 
-def player_for(agent: KernelAgent, kernel: Any, observations: int, seeds: Array, diverged: Array) -> Any:
+def player_for(job: Job, kernel: Any, observations: int, seeds: Array, diverged: Array) -> Any:
     """A kernel that plays the scored policies of a block. Where they fit in a table, diverged ones play at random."""
-    if not (agent.gives_probabilities and observations):
-        return Frozen(kernel)
+    if not (job.template.gives_probabilities and observations):
+        return Likeliest(kernel) if job.deterministic else Frozen(kernel)
     policies = hooks.greedy_probabilities(kernel, np.arange(observations))
-    policies = np.where(diverged[:, None, None], 1 / agent.action_count, policies)
+    if job.deterministic:
+        policies = likeliest_only(policies)
+    policies = np.where(diverged[:, None, None], 1 / policies.shape[-1], policies)
     return Fixed(np.ascontiguousarray(policies), Streams.seeded(seeds, Role.PREDICT))
 
 
@@ -139,6 +140,11 @@ class Frozen(NamedTuple):
 
     def update(self, step: Step, runs: range) -> None:
         pass
+
+
+class Likeliest(Frozen):
+    def act(self, step: Step, runs: range) -> None:
+        hooks.act_likeliest(self.agent, step, runs)
 
 
 class Fixed(NamedTuple):

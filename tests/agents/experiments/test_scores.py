@@ -11,10 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import agents
 from agents import UCB, Entrant, EpsilonGreedy, Experiment, KernelAgent, Thompson, compare, evaluate, train
 from agents.analysis import statistics
 from agents.analysis.cut_values import value_within
 from gym_bandits import FiniteMDP, exact
+from gym_bandits.envs import KernelEnv
+from gym_bandits.streams import Streams
 from tests.helpers import SIGMAS, Averager, assert_mean_is, random_mdp, random_preferences, uniform
 
 NO_LIMIT = {"max_episode_steps": -1}
@@ -222,3 +225,86 @@ def test_few_runs_print_their_range_and_no_coverage():
     scores = result.per_run["mean_reward"]
     assert f"({scores.min():.4g} to {scores.max():.4g})" in str(result)
     assert "95%" not in str(result)
+
+
+@pytest.mark.parametrize(
+    ("agent", "wrapper"), [("reinforce", None), ("reinforce", gym.wrappers.RecordEpisodeStatistics), ("a2c", None)]
+)
+def test_a_deterministic_experiment_scores_the_likeliest_action(agent, wrapper):
+    def bandit():
+        env = gym.make("KArmed-v0", means=[0, 1], noise=0)
+        return wrapper(env) if wrapper else env
+
+    options = {"agent_kwargs": {"initial_policy": [0.4, 0.6]}, "steps": 5, "evaluation_episodes": 50, "workers": 1}
+    likeliest, sampled = (train(agent, bandit, deterministic=flag, **options) for flag in (True, False))
+    assert likeliest.per_run["final_value"] == likeliest.per_run["evaluated_return"] == 1
+    assert max(sampled.per_run["final_value"], sampled.per_run["evaluated_return"]) < 0.9
+    np.testing.assert_equal(likeliest.curve("exact/entropy"), sampled.curve("exact/entropy"))
+    assert "likeliest action" in str(likeliest)
+
+
+class Aim(KernelEnv):
+    """One step, from a row. It pays the action, so that a score shows what was played."""
+
+    def __init__(self, actions):
+        super().__init__(gym.spaces.Box(0, 1, (1,)), actions)
+
+    def make_kernel(self, random):
+        return (AimKernel if self.action_count else AimInABox)(random)
+
+
+class AimKernel(NamedTuple):
+    random: Streams
+
+    def reset(self, run):
+        return (0.5,)
+
+    def step(self, run, action):
+        return (0.5,), 1.0 * action, True, 0.0
+
+
+class AimInABox(AimKernel):
+    def step(self, run, action):
+        return (0.5,), 1.0 * action[0], True, 0.0
+
+
+class Leaning(NamedTuple):
+    random: Streams
+
+    def act(self, step, runs):
+        for run in runs:
+            step.action[run] = self.random.uniform(run) < 0.6
+
+    def update(self, step, runs):
+        pass
+
+    def probabilities(self, observations):
+        return np.tile([0.4, 0.6], (self.random.runs, len(observations), 1))
+
+
+class Leans(agents.KernelAgent):
+    def make_kernel(self, random):
+        return Leaning(random)
+
+
+@pytest.mark.parametrize(
+    ("agent", "actions"),
+    [
+        ("actor-critic", 3),
+        (Leans, 2),
+        ("reinforce", gym.spaces.Box(-1, 1, (1,))),
+        ("fast-a2c", gym.spaces.Box(-1, 1, (1,))),
+    ],
+)
+def test_with_rows_for_observations_it_scores_what_predict_gives(agent, actions):
+    result = train(agent, lambda: Aim(actions), steps=40, deterministic=True, workers=1)
+    action, _ = result.agent(0).predict(np.float32([0.5]), deterministic=True)
+    assert result.per_run["evaluated_return"] == pytest.approx(np.ravel(action), rel=1e-6)
+    assert result.job().is_compiled == (agent is not Leans)
+
+
+def test_a_folder_is_not_resumed_with_the_other_way_of_scoring(tmp_path):
+    folder = train("ucb", "KArmed-v0", steps=5, deterministic=True, logdir=tmp_path).folder
+    assert agents.load_result(folder).experiment.deterministic
+    with pytest.raises(ValueError, match="deterministic was true and is now false"):
+        train("ucb", "KArmed-v0", steps=5, resume=folder)
