@@ -14,6 +14,7 @@ from agents.policies.policy import Policy
 from agents.twins.agent import EnvOrMaker
 from agents.twins.losses import UPDATE, Losses
 from agents.twins.on_policy import JointOptimizer, OnPolicyTwin, TwinLearner
+from agents.twins.sde import HeldNoise
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import outlined
@@ -24,6 +25,7 @@ class A2CRule(NamedTuple):
     policy: Policy
     estimator: GAE
     optimizer: JointOptimizer
+    exploration: HeldNoise  # Only with use_sde.
     learning_rate: Schedule
     ent_coef: float
     vf_coef: float
@@ -82,10 +84,13 @@ class FastA2C(OnPolicyTwin):
         initial_policy: Any = None,
         seed: int | None = None,
         n_envs: int = 1,
+        use_sde: bool = False,
+        sde_sample_freq: int = -1,
         **others: Any,
     ) -> None:
         super().__init__(env, n_envs, policy, policy_kwargs, features, initial_policy, seed, others)
         self._take(n_steps, gamma, gae_lambda, ent_coef, vf_coef, max_grad_norm, normalize_advantage)
+        self._take_sde(use_sde, sde_sample_freq)
         self.learning_rate = self._schedule("learning_rate", learning_rate)
         self.rms_prop_eps = checks.positive("rms_prop_eps", rms_prop_eps, 1e30)
         self.use_rms_prop = checks.flag("use_rms_prop", use_rms_prop)

@@ -15,6 +15,7 @@ from agents.policies.policy import Policy
 from agents.twins.agent import EnvOrMaker
 from agents.twins.losses import EPOCH, MINIBATCH, UPDATE, Losses
 from agents.twins.on_policy import JointOptimizer, OnPolicyTwin, TwinLearner
+from agents.twins.sde import HeldNoise
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.compiled import outlined
@@ -25,6 +26,7 @@ class PPORule(NamedTuple):
     policy: Policy
     estimator: GAE
     optimizer: JointOptimizer
+    exploration: HeldNoise  # Only with use_sde.
     learning_rate: Schedule
     clip_range: Schedule
     clip_range_vf: Schedule  # Infinite where values are not clipped.
@@ -132,10 +134,13 @@ class FastPPO(OnPolicyTwin):
         initial_policy: Any = None,
         seed: int | None = None,
         n_envs: int = 1,
+        use_sde: bool = False,
+        sde_sample_freq: int = -1,
         **others: Any,
     ) -> None:
         super().__init__(env, n_envs, policy, policy_kwargs, features, initial_policy, seed, others)
         self._take(n_steps, gamma, gae_lambda, ent_coef, vf_coef, max_grad_norm, normalize_advantage)
+        self._take_sde(use_sde, sde_sample_freq)
         self.learning_rate = self._schedule("learning_rate", learning_rate)
         self.clip_range = self._schedule("clip_range", clip_range)
         never = Schedule(math.inf, math.inf)

@@ -105,9 +105,52 @@ class MultiCategorical(NamedTuple):
             total += self.each.log_probability(self.part(policy, part), int(action[part]))
         return total
 
+    def entropy(self, policy: Array) -> float:
+        """The parts are independent, so it is the sum of theirs: −Σ π log π over the whole row."""
+        return self.each.entropy(policy)
+
     def take_likeliest(self, outputs: Array, actions: Array, place: int) -> None:
         for part in range(len(self.starts) - 1):
             self.each.take_likeliest(self.part(outputs, part), actions[place], part)
+
+
+class Bernoulli(NamedTuple):
+    """SB3's head for MultiBinary actions. An output is the log odds of a 1, and the distribution holds its chance."""
+
+    outputs: int
+    free: int = 0
+
+    def distribution(self, outputs: Array, chances: Array) -> None:
+        for part in range(len(chances)):
+            chances[part] = (1 + math.tanh(outputs[part] / 2)) / 2
+
+    def sample(self, chances: Array, random: Streams, run: int, actions: Array, place: int) -> None:
+        for part in range(len(chances)):
+            actions[place, part] = random.uniform(run) < chances[part]
+
+    def log_probability(self, chances: Array, action: Array) -> float:
+        total = 0.0
+        for part in range(len(chances)):
+            total += _log(chances[part] if action[part] else 1 - chances[part])
+        return total
+
+    def add_score(self, chances: Array, action: Array, weight: float, slope: Array) -> None:
+        for part in range(len(chances)):
+            slope[part] += weight * score(action[part], chances[part])
+
+    def entropy(self, chances: Array) -> float:
+        total = 0.0
+        for chance in chances:
+            total -= chance * _log(chance) + (1 - chance) * _log(1 - chance)
+        return total
+
+    def add_entropy_slope(self, chances: Array, weight: float, slope: Array) -> None:
+        for part, chance in enumerate(chances):
+            slope[part] += weight * chance * (1 - chance) * (_log(1 - chance) - _log(chance))
+
+    def take_likeliest(self, outputs: Array, actions: Array, place: int) -> None:
+        for part in range(len(outputs)):
+            actions[place, part] = outputs[part] > 0
 
 
 class ClippedGaussian(NamedTuple):

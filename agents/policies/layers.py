@@ -91,10 +91,12 @@ class Layers(NamedTuple):
                 add_product(outputs, inputs, weights, self.panel)
             if layer < len(self.sizes) - 2:
                 self.activate(flattened(outputs))
+        self.after_forward(parameters, first, stop)
 
     @outlined
     def backward(self, parameters: Array, gradient: Array, slots: int) -> None:
         """From the last level's slopes, add to the parameters' gradient. All slopes go back to 0."""
+        self.before_backward(parameters, gradient, slots)
         for layer in range(len(self.sizes) - 2, -1, -1):
             weights = self.weights(parameters, layer)
             weight_gradient = self.weights(gradient, layer)
@@ -122,6 +124,15 @@ class Layers(NamedTuple):
                     add_dots(earlier, slopes, weights)
                 self.chain(flattened(earlier), flattened(inputs))
             fill(slopes, 0.0)
+
+    def after_forward(self, parameters: Array, first: int, stop: int) -> None:
+        """This and the next two are for a subclass that computes the free outputs from parameters of its own."""
+
+    def before_backward(self, parameters: Array, gradient: Array, slots: int) -> None:
+        pass
+
+    def other_parameters(self, flat: Array) -> dict[str, Array]:
+        return {}
 
     def activate(self, units: Array) -> None:
         if self.is_relu:

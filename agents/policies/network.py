@@ -35,10 +35,11 @@ class Network(NamedTuple):
         is_relu: bool = False,
         has_bias: bool = True,
         free: int = 0,
+        kind: type[Layers] = Layers,
     ) -> Network:
         """With every parameter 0. `sizes` runs from the inputs to the outputs."""
         is_one_hot = isinstance(inputs, Indices) and not inputs.features.size
-        layers = Layers.of(sizes, capacity + 1, dtype, is_one_hot, is_relu, has_bias, free)
+        layers = kind.of(sizes, capacity + 1, dtype, is_one_hot, is_relu, has_bias, free)
         parameters, gradient = (aligned_zeros((*shape, layers.parameter_count), dtype) for shape in ([runs], []))
         return cls(parameters, layers, inputs, gradient, np.zeros(2, np.int64), capacity)
 
@@ -112,7 +113,8 @@ class Network(NamedTuple):
     def by_layer(self, flat: Array) -> dict[str, Array]:
         """Views, by name, of an array that is laid out as the parameters are."""
         layers = enumerate(self.layers.split(flat))
-        return {f"{name}{layer}": view for layer, views in layers for name, view in zip(_NAMES, views, strict=True)}
+        named = {f"{name}{layer}": view for layer, views in layers for name, view in zip(_NAMES, views, strict=True)}
+        return named | self.layers.other_parameters(flat)
 
 
 _NAMES = "weights", "biases"

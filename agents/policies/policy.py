@@ -39,7 +39,7 @@ class Choice(NamedTuple):
         return float(self.head.log_probability(self.distribution, self.action))
 
     def entropy(self) -> float:
-        """For the heads that have it in closed form, as both of SB3's do."""
+        """For the heads that have it in closed form, as all of SB3's do."""
         return float(self.head.entropy(self.distribution))
 
     def add_score(self, weight: float) -> None:

@@ -160,7 +160,10 @@ def _pairs(model: Any, kernel: Any) -> Iterator[tuple[Any, Any, list[Any]]]:
 def _views(network: Any, flat: Any) -> list[Any]:
     """Of the first run, in the order and shapes of torch's tensors."""
     views = [view for weights, biases in network.layers.split(flat[0]) for view in (weights.T, biases)]
-    return [*views[:-1], *np.split(views[-1], 2)] if network.layers.free else views
+    if not network.layers.free:
+        return views
+    mean_biases, log_std = np.split(views[-1], 2)
+    return [*views[:-1], mean_biases, network.layers.other_parameters(flat[0]).get("log_std", log_std)]
 
 
 def _copy(tensor: Any, view: Any, into_twin: bool, sign: int = 1) -> None:

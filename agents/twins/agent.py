@@ -139,11 +139,13 @@ class Twin(PolicyAgent):
         played = int(self._step.steps[0])
         return short_budgets.gives_way(argument, getattr(self, argument), self.defaults, budget, played)
 
-    def _make_network(self, random: Streams, role: str, outputs: int, free: int, capacity: int, gain: float) -> Any:
+    def _make_network(
+        self, random: Streams, role: str, outputs: int, free: int, capacity: int, gain: float, **options: Any
+    ) -> Any:
         """With SB3's first weights. A table or a linear function, which SB3 does not have, starts from 0."""
         if self.policy == "table":
             return self.make_function(random, np.zeros((1, outputs)))
-        options = {"capacity": max(capacity, self.n_envs), "is_relu": self._network["activation_fn"] == "ReLU"}
+        options |= {"capacity": max(capacity, self.n_envs), "is_relu": self._network["activation_fn"] == "ReLU"}
         network = self._blank_network(random.runs, self._widths(role), outputs, free, adapts=False, **options)
         if self.policy == "mlp" and self._network.get("ortho_init"):
             initial.orthogonal(network, random, gain)
@@ -153,6 +155,8 @@ class Twin(PolicyAgent):
 
     def _widths(self, role: str) -> list[int]:
         widths = checks.given(self._network["net_arch"], [64, 64])
+        if isinstance(widths, list) and len(widths) == 1 and isinstance(widths[0], dict):
+            [widths] = widths  # As it was written before SB3 1.8.
         widths = widths.get(role, []) if isinstance(widths, dict) and self.algorithm != "dqn" else widths
         return list(checks.whole("net_arch", widths, 1, 4096).ravel().tolist())
 

@@ -16,11 +16,13 @@ from agents.parts import optimizers
 from agents.parts.learner import Learner
 from agents.parts.rollouts import Rollouts
 from agents.policies.function import Function
-from agents.policies.heads import Gaussian
+from agents.policies.heads import Bernoulli, Gaussian
+from agents.policies.layers import Layers
 from agents.policies.policy import Policy
 from agents.policies.table import Table
 from agents.twins.agent import Twin
 from agents.twins.losses import UPDATE
+from agents.twins.sde import HeldNoise, SdeLayers
 from gym_bandits import checks
 from gym_bandits.checks import Array
 from gym_bandits.streams import Streams
@@ -81,12 +83,40 @@ class TwinLearner(Learner):
         return float(normals[head.free :].mean())
 
 
+class SdeLearner(TwinLearner):
+    """Its rule's `exploration` is noise that it holds from step to step."""
+
+    def act(self, step: Step, runs: range) -> None:
+        network = self.rule.policy.function
+        exploration = self.rule.exploration
+        for run in runs:
+            if self.collector.buffer.length[run] // step.copies() % exploration.steps == 0:
+                exploration.redraw(run, network, self.random)
+            rows = slice(step.rows(run).start, step.rows(run).stop)
+            exploration.act(run, network, step.observation[rows], step.action[rows])
+
+    def exploit(self, step: Step, runs: range) -> None:
+        """As `predict` does, it draws afresh at each step."""
+        for run in runs:
+            self.rule.policy.act(step, run, self.random)
+
+    def stored(self) -> Stored:
+        return super().stored() | {"exploration": self.rule.exploration}
+
+    def _mean_deviation(self) -> float:
+        network = self.rule.policy.function
+        return float(np.exp(network.layers.log_std(network.parameters[0]).clip(max=80)).mean())
+
+
 class OnPolicyTwin(Twin):
     FIXED: ClassVar[dict[str, Any]] = Twin.FIXED | {
-        "use_sde": False,
-        "sde_sample_freq": -1,
         "rollout_buffer_class": None,
         "rollout_buffer_kwargs": None,
+    }
+    FIXED_POLICY: ClassVar[dict[str, Any]] = Twin.FIXED_POLICY | {
+        "full_std": True,
+        "use_expln": False,
+        "squash_output": False,
     }
     POLICY_DEFAULTS: ClassVar[dict[str, Any]] = Twin.POLICY_DEFAULTS | {
         "activation_fn": "Tanh",
@@ -119,6 +149,13 @@ class OnPolicyTwin(Twin):
         checks.number("log_std_init", self._network["log_std_init"], -80, 80)
         checks.flag("ortho_init", self._network["ortho_init"])
 
+    def _take_sde(self, use_sde: bool, sde_sample_freq: int) -> None:
+        self.use_sde = checks.flag("use_sde", use_sde)
+        self.sde_sample_freq = checks.integer("sde_sample_freq", sde_sample_freq, -(10**7), 10**7)
+        has_boxes = isinstance(self.action_space, gym.spaces.Box) and not self._observations.count
+        if self.use_sde and not (has_boxes and self.policy == "mlp"):
+            raise self._unimplemented("use_sde without a network and Box actions, or with Discrete observations")
+
     @property
     def rollout_size(self) -> int:
         return self.n_steps * self.n_envs
@@ -137,10 +174,11 @@ class OnPolicyTwin(Twin):
         usual = 1e-5 if self._network["optimizer_kwargs"] is None else 1e-8
         return optimizers.Adam.fresh(function, self._optimizer_option("eps", usual))
 
-    def _make_parts(self, random: Streams, batch_size: int) -> tuple[Policy, GAE, JointOptimizer]:
+    def _make_parts(self, random: Streams, batch_size: int) -> tuple[Policy, GAE, JointOptimizer, HeldNoise]:
         """For minibatches of this size."""
         head = self._head()
-        actor = self._make_network(random, "pi", head.outputs, head.free, batch_size, gain=0.01)
+        kind = SdeLayers if self.use_sde else Layers
+        actor = self._make_network(random, "pi", head.outputs, head.free, batch_size, gain=0.01, kind=kind)
         critic = self._make_network(random, "vf", 1, 0, batch_size, gain=1.0)
         biases = _last_biases(actor)
         if self.initial_policy is not None:
@@ -148,24 +186,33 @@ class OnPolicyTwin(Twin):
                 last_weights, _ = actor.layers.split(actor.parameters)[-1]
                 last_weights[:] = 0
             biases[:] = self._first_outputs()
-        biases[..., head.outputs - head.free :] = self._network["log_std_init"]
+        log_std = biases[..., head.outputs - head.free :]
+        noise = np.zeros((0, 0, 0, 0))
+        if self.use_sde:
+            log_std = actor.by_layer(actor.parameters)["log_std"]
+            noise = np.zeros((random.runs, self.n_envs, *log_std.shape[1:]))
+        log_std[:] = self._network["log_std_init"]
+        exploration = HeldNoise(noise, self.sde_sample_freq if self.sde_sample_freq > 0 else self.n_steps)
 
         policy = Policy.of(actor, head, self._observations.count or 1)
         values = np.zeros(self.rollout_size)
         estimator = GAE(critic, self.gamma, self.gae_lambda, self.normalize_advantage, batch_size, values)
         optimizer = JointOptimizer(self.make_optimizer(actor), self.make_optimizer(critic), self.max_grad_norm)
-        return policy, estimator, optimizer
+        return policy, estimator, optimizer, exploration
 
     def _make_learner(self, rule: Any, random: Streams) -> TwinLearner:
-        return TwinLearner.of(rule, Rollouts.blank(self.blank_step(random.runs), self.n_steps), random)
+        kind = SdeLearner if self.use_sde else TwinLearner
+        return kind.of(rule, Rollouts.blank(self.blank_step(random.runs), self.n_steps), random)
 
     def _head(self) -> Any:
         space = self.action_space
-        return Gaussian(2 * space.low.size, space.low.size) if isinstance(space, gym.spaces.Box) else super()._head()
+        if isinstance(space, gym.spaces.Box):
+            return Gaussian(2 * space.low.size, space.low.size)
+        if isinstance(space, gym.spaces.MultiBinary):
+            return Bernoulli(math.prod(space.shape))
+        return super()._head()
 
     def _action_reader(self) -> Actions:
-        if not isinstance(self.action_space, gym.spaces.Discrete | gym.spaces.Box):
-            raise self._unimplemented(f"actions from {self.action_space}")
         kind = UnclippedActions if isinstance(self.action_space, gym.spaces.Box) else Actions
         return kind(self.action_space, self.algorithm)
 

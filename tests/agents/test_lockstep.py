@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, MultiBinary, MultiDiscrete
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
@@ -44,11 +44,18 @@ class Reach(gym.Env):
         return self.place, -float(self.place @ self.place), bool(self.place[0] > 1), False, {}
 
 
+def reach_by(space):
+    """With actions of several discrete parts."""
+    return gym.wrappers.TransformAction(ENVS["reach"](), lambda action: np.float32(action[:2] * 0.6 - 0.4), space)
+
+
 ENVS = {
     "bandit": lambda: gym.make("KArmed-v0"),
     "mdp": lambda: gym.make("RandomMDP-v0", max_episode_steps=6),
     "cartpole": lambda: gym.make("CartPole-v1", max_episode_steps=14),
     "reach": lambda: gym.wrappers.TimeLimit(Reach(), 7),
+    "parts": lambda: reach_by(MultiDiscrete([3, 2])),
+    "switches": lambda: reach_by(MultiBinary(3)),
 }
 
 
@@ -107,7 +114,10 @@ def in_lockstep(cls, env="mdp", alter=None, tell=lambda step: step, stop=STEPS +
 
 
 @pytest.mark.parametrize("n_envs", [1, 3])
-@pytest.mark.parametrize(("cls", "env"), [(cls, env) for cls in TWINS for env in ENVS if (cls, env) != (DQN, "reach")])
+@pytest.mark.parametrize(
+    ("cls", "env"),
+    [(cls, env) for cls in TWINS for env in ENVS if cls is not DQN or env in ("bandit", "mdp", "cartpole")],
+)
 def test_on_each_kind_of_env_with_the_same_losses(cls, env, n_envs):
     distance, twin, model = in_lockstep(cls, env, n_envs=n_envs)
     assert distance < TOLERANCE
@@ -128,6 +138,11 @@ ON_POLICY = [
     {"gae_lambda": 0.5},
     {"ent_coef": 0.3},
     {"ent_coef": 0.3, "env": "reach", "policy_kwargs": {"log_std_init": -1.0}},
+    {"ent_coef": 0.3, "env": "parts"},
+    {"ent_coef": 0.3, "env": "switches"},
+    {"use_sde": True, "env": "reach", "ent_coef": 0.1, "policy_kwargs": {"log_std_init": -2.0}},
+    {"use_sde": True, "env": "reach", "sde_sample_freq": 4, "n_envs": 3, "policy_kwargs": {"net_arch": [20]}},
+    {"use_sde": True, "env": "reach", "policy_kwargs": {"net_arch": []}},
     {"vf_coef": 2.0},
     {"n_steps": 12},
     {"policy_kwargs": {"net_arch": {"pi": [16], "vf": [8, 8]}, "activation_fn": torch.nn.ReLU, "ortho_init": False}},
@@ -241,3 +256,13 @@ def moments(model):
         key: {name: value for name, value in own.items() if (name, type(model)) != ("step", A2C)}
         for key, own in state.items()
     }
+
+
+@pytest.mark.parametrize("cls", [PPO, A2C])
+def test_state_dependent_noise_has_sb3s_losses_and_a_changed_variance_is_caught(cls, monkeypatch):
+    settings = {"use_sde": True, "ent_coef": 0.1, "policy_kwargs": {"log_std_init": -2.0}}
+    _, twin, model = in_lockstep(cls, "reach", **settings)
+    logged = {tag: float(value) for tag, value in model.logger.name_to_value.items() if tag.startswith("train/")}
+    assert twin.losses() == pytest.approx(logged, rel=2e-3, abs=2e-5)
+    monkeypatch.setattr("agents.twins.sde._LEAST_VARIANCE", 0.01)
+    assert in_lockstep(cls, "reach", **settings)[0] > TOLERANCE

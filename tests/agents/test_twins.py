@@ -7,7 +7,7 @@ import re
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from scipy import stats
 from stable_baselines3 import A2C, DQN, PPO
 
@@ -16,7 +16,7 @@ from agents.core import kernel_state
 from agents.sb3 import settings
 from gym_bandits import exact
 from gym_bandits.streams import Role, Streams
-from tests.agents.test_lockstep import ENVS, TWINS, permute
+from tests.agents.test_lockstep import ENVS, TWINS, permute, reach_by
 from tests.helpers import Spaces, assert_mean_is, assert_same_results
 
 NAMES = ["fast-ppo", "fast-a2c", "fast-dqn"]
@@ -41,7 +41,7 @@ def test_every_argument_of_sb3s_is_taken_with_its_default_or_refused_by_name(rea
         (FastDQN, {"n_steps": 3}, "n_steps"),
         (FastDQN, {"train_freq": (1, "episode")}, "train_freq"),
         (FastDQN, {"device": "cuda"}, "device"),
-        (FastPPO, {"env": Spaces(Discrete(2), MultiDiscrete([2, 2]))}, "actions from MultiDiscrete"),
+        (FastPPO, {"policy_kwargs": {"use_expln": True}}, "use_expln"),
         (FastPPO, {"env": Spaces(Box(0, 255, (4, 4, 3), np.uint8), Discrete(2))}, "image"),
     ],
 )
@@ -216,3 +216,38 @@ def test_a_stored_action_outside_the_space_is_refused(cls, name):
     state["kernel"][name][1] = 2
     with pytest.raises(ValueError, match="stored action is not in Discrete"):
         cls("CartPole-v1").set_state(state)
+
+
+def test_state_dependent_noise_is_held_for_each_env_and_has_sb3s_spread():
+    arguments = {"n_steps": 4000, "n_envs": 2, "policy_kwargs": {"log_std_init": -3.0}}
+    agent = FastPPO(ENVS["reach"](), use_sde=True, sde_sample_freq=3, seed=0, **arguments)
+    seen, no = np.float32([[0.5, -1]] * 2), [False] * 2
+    for _ in range(3000):
+        agent.update(seen, agent.act(seen), [0, 0], seen, no, no)
+    drawn = agent.get_state()["kernel"]["trajectory.action"].reshape(1000, 3, 2, 2)  # [stretch, step, env, part]
+    assert np.ptp(drawn, axis=1).max() == 0
+    assert len(np.unique(drawn)) == 1000 * 2 * 2
+    policy = agent.to_sb3().policy
+    normal = policy.get_distribution(policy.obs_to_tensor(seen[0])[0]).distribution
+    predicted = agent.predict(np.tile(seen[0], (2000, 1)))[0]
+    for actions in (drawn[:, 0], predicted):
+        standardised = (actions - normal.mean.detach().numpy()) / normal.stddev.detach().numpy()
+        assert stats.kstest(standardised.ravel(), stats.norm.cdf).pvalue > 1e-4
+
+
+def test_state_dependent_noise_learns_and_goes_on_after_a_reload(tmp_path):
+    settings = {"use_sde": True, "sde_sample_freq": 4, "gamma": 0.9, "learning_rate": 0.001, "n_steps": 1024}
+    result = train("fast-ppo", "Pendulum-v1", runs=4, steps=60_000, agent_kwargs=settings, deterministic=True)
+    assert np.median(result.per_run["evaluated_return"]) > -400  # Random play gets about −1,200.
+    whole, halved = (FastPPO("Pendulum-v1", seed=0, **settings).learn(steps) for steps in (2102, 1051))
+    halved.save(tmp_path / "agent.zip")
+    np.testing.assert_array_equal(load(tmp_path / "agent.zip", halved.env).learn(1051).parameters, whole.parameters)
+
+
+@pytest.mark.parametrize("space", [MultiDiscrete([3, 2]), MultiBinary(2)], ids=str)
+def test_actions_of_several_parts_are_drawn_as_sb3_draws_them(space):
+    agent = FastA2C(reach_by(space), learning_rate=0.01, seed=0).learn(100)
+    model, seen = agent.to_sb3(), np.float32([[0.5, -1]] * 3000)
+    ours, theirs = agent.predict(seen)[0], model.predict(seen)[0]
+    assert_mean_is(ours - theirs, 0)
+    np.testing.assert_array_equal(*(one.predict(seen[0], deterministic=True)[0] for one in (agent, model)))
