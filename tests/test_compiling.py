@@ -46,6 +46,11 @@ def test_an_edit_recompiles_only_what_used_it_and_overwrites_its_file(tmp_path):
     late += "p.write_bytes(p.read_bytes().replace(b'+= 10', b'+= 100')); "
     assert [python("-c", text, **options).stdout for text in (late + code, code)] == ["90.0\n", "900.0\n"]
     assert set(tmp_path.rglob("*.kernel")) == files
+    # A full folder drops its oldest files, so reading one must make it new.
+    for file in files:
+        os.utime(file, (0, 0))
+    assert python("-c", code, **options).stderr == ""
+    assert all(file.stat().st_mtime > 0 for file in files)
 
 
 STORY = """

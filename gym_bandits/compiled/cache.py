@@ -39,6 +39,8 @@ class Cache(caching.NullCache):  # type: ignore[misc]
             if self._file:
                 stored, content = pickle.loads(self._file.read_bytes())
                 if stored == (self._digest, short_digest(content)):
+                    with suppress(OSError):  # A full folder then drops what was used longest ago.
+                        self._file.touch()
                     called, payload = pickle.loads(content)
                     for function, argument_types in called:
                         function.compile_apart(argument_types)
